@@ -1,0 +1,25 @@
+"""Catch the Triton launches that a project's own commands make, and store them."""
+
+from perf_sarif.recording.budget import DEFAULT_BUDGET, is_ordinary, merge
+from perf_sarif.recording.digest import Sources
+from perf_sarif.recording.launch import Function, Kernel, Launch, Origin, Problem, Recording, Site, Value
+from perf_sarif.recording.launch_file import read, write
+from perf_sarif.recording.runner import record
+
+__all__ = [
+    "DEFAULT_BUDGET",
+    "Function",
+    "Kernel",
+    "Launch",
+    "Origin",
+    "Problem",
+    "Recording",
+    "Site",
+    "Sources",
+    "Value",
+    "is_ordinary",
+    "merge",
+    "read",
+    "record",
+    "write",
+]

@@ -1,0 +1,62 @@
+"""A recorded launch. Paths are relative to the project's root."""
+
+from typing import Annotated, Any, Literal, TypeAlias
+
+from msgspec import Meta, Struct
+
+Value: TypeAlias = Any  # encoded as docs/recording.md describes
+
+
+class Kernel(Struct, frozen=True, order=True):
+    path: str
+    name: str
+    line: int  # of the `def`, or of the generator if the source is generated
+    parameters: tuple[str, ...]
+    constexprs: tuple[str, ...]
+
+
+class Site(Struct, frozen=True, order=True):
+    path: str
+    line: int
+    within: str  # the module-level function or class that holds the line, else empty
+
+
+class Origin(Struct, frozen=True):
+    name: str  # a test's id, or a command
+    test: bool
+
+
+class Function(Struct, frozen=True, omit_defaults=True):
+    """A jit function, and the values of the global and closure names that it reads."""
+
+    path: str
+    name: str
+    line: int
+    kind: Literal["jit", "gluon", "constexpr"]
+    names: dict[str, Value]
+    options: dict[str, Value]
+    instance: int = 0  # tells apart the functions that a factory made from one `def`
+    source: str | None = None  # only if the project's files don't hold it
+
+
+class Launch(Struct, frozen=True):
+    kernel: Kernel
+    arch: str
+    site: Site
+    origin: Origin
+    digest: str
+    specialization: str  # equal for two launches of a kernel that compile to the same code
+    arguments: dict[str, Value]
+    configs: Annotated[tuple[dict[str, Value], ...], Meta(min_length=1)]
+    scope: Annotated[tuple[Function, ...], Meta(min_length=1)]  # the kernel comes first
+
+
+class Problem(Struct, frozen=True):
+    command: str
+    reason: str
+    output: str  # the end of it
+
+
+class Recording(Struct, frozen=True):
+    launches: tuple[Launch, ...]
+    problems: tuple[Problem, ...]

@@ -1,0 +1,90 @@
+"""Read and write the launch file."""
+
+import codecs
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import msgspec
+
+from perf_sarif.errors import UsageError
+from perf_sarif.recording.budget import file_order
+from perf_sarif.recording.launch import Launch
+
+VERSION = 1
+
+
+class _Stored(msgspec.Struct):
+    launches: list[dict[str, Any]]
+    scopes: dict[str, Any]
+
+
+def read(path: Path) -> tuple[Launch, ...]:
+    try:
+        document = msgspec.json.decode(path.read_bytes().removeprefix(codecs.BOM_UTF8))
+    except OSError as error:
+        raise UsageError(f"can't read the launch file {path}: {error.strerror}.") from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise UsageError(f"the launch file {path} is not valid JSON: {error}.") from error
+    version = document.get("version") if isinstance(document, dict) else None
+    if type(version) is int and version > VERSION:
+        raise UsageError(f"{path} has version {version}, and this perf-sarif reads {VERSION}. Upgrade perf-sarif.")
+    if version != VERSION or "launches" not in document:
+        raise UsageError(f"{path} is not a launch file. `perf-sarif record` writes one.")
+    try:
+        return _launches(msgspec.convert(document, _Stored))
+    except msgspec.ValidationError as error:
+        raise UsageError(f"the launch file {path} is damaged: {error}. Record it again.") from error
+
+
+def _launches(stored: _Stored) -> tuple[Launch, ...]:
+    for entry in stored.launches:
+        name = str(entry.get("scope"))
+        if name not in stored.scopes:
+            raise msgspec.ValidationError(f"it has no scope '{name}'")
+        entry["scope"] = stored.scopes[name]
+    launches = msgspec.convert(stored.launches, tuple[Launch, ...])
+    for launch in launches:
+        for path in (launch.kernel.path, launch.site.path, *(function.path for function in launch.scope)):
+            if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts:
+                raise msgspec.ValidationError(f"the path '{path}' leaves the project")
+    return launches
+
+
+def write(path: Path, launches: Iterable[Launch]) -> None:
+    """Replace the file in one step, so that an interruption leaves the old one."""
+    entries = msgspec.to_builtins(sorted(launches, key=file_order))
+    scopes = {}
+    for entry in entries:
+        name = f"{entry['kernel']['name']}-{hashlib.sha256(json.dumps(entry['scope']).encode()).hexdigest()[:8]}"
+        scopes[name], entry["scope"] = entry["scope"], name
+    text = _format({"version": VERSION, "launches": entries, "scopes": dict(sorted(scopes.items()))})
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_text(text + "\n", encoding="utf-8")
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise UsageError(f"can't write the launch file {path}: {error.strerror}.") from error
+
+
+def _format(value: Any, keys: tuple[str, ...] = ()) -> str:
+    """JSON with one line for each argument, config and name."""
+    if keys[:1] == ("scopes",):
+        spread = len(keys) <= 3 or keys[3:] == ("names",)
+    else:
+        spread = len(keys) <= 2 or keys[2:] in (("arguments",), ("configs",))
+    if not (spread and value and isinstance(value, dict | list | tuple)):
+        return json.dumps(value)
+    if isinstance(value, dict):
+        brackets, lines = "{}", [f"{json.dumps(key)}: {_format(item, (*keys, key))}" for key, item in value.items()]
+    else:
+        brackets, lines = "[]", [_format(item, (*keys, "")) for item in value]
+    indent = "\n" + "  " * len(keys)
+    return brackets[0] + ",".join(f"{indent}  {line}" for line in lines) + indent + brackets[1]

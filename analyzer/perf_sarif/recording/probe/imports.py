@@ -1,0 +1,71 @@
+"""Patch each library right after the user's code imports it, so that other processes pay nothing."""
+
+import importlib.util
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from .settings import settings
+
+
+class _AfterImport:
+    def __init__(self, patches: dict[str, Callable[[Any], None]]) -> None:
+        self._patches = patches
+        self._searching: set[str] = set()
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name not in self._patches or name in self._searching:
+            return None
+        self._searching.add(name)
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self._searching.remove(name)
+        if spec is None or spec.loader is None:
+            return spec
+        loader: Any = spec.loader
+        execute = loader.exec_module
+
+        def execute_and_patch(module: ModuleType) -> None:
+            execute(module)
+            if module.__name__ == name:
+                self._patches[name](module)
+
+        loader.exec_module = execute_and_patch
+        return spec
+
+
+def _patch_triton(_: ModuleType) -> None:
+    from . import launches, triton_driver
+
+    launches.install()
+    if not settings().watch:
+        triton_driver.install()
+
+
+def _patch_torch(_: ModuleType) -> None:
+    from . import placement, ranks, torch_cuda
+
+    ranks.install()
+    torch_cuda.install()
+    placement.install()
+
+
+def _patch_pytest(config: Any) -> None:
+    # PYTEST_PLUGINS would break a child process that sets its own PYTHONPATH.
+    config.default_plugins += (f"{__package__}.pytest_plugin",)
+
+
+def _pass_comparisons(testing: ModuleType) -> None:
+    for name in ("assert_close", "assert_allclose", "assert_array_equal", "assert_array_almost_equal"):
+        if hasattr(testing, name):
+            setattr(testing, name, lambda *args, **kwargs: None)
+
+
+def install() -> None:
+    patches: dict[str, Callable[[Any], None]] = {"triton": _patch_triton, "_pytest.config": _patch_pytest}
+    if not settings().watch:
+        patches |= {"torch": _patch_torch, "torch.testing": _pass_comparisons, "numpy.testing": _pass_comparisons}
+    sys.meta_path.insert(0, _AfterImport(patches))

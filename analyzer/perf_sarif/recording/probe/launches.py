@@ -1,0 +1,196 @@
+"""Catch each Triton launch, with every autotune config that it could run."""
+
+import contextlib
+import functools
+import hashlib
+import json
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from triton.runtime import driver
+from triton.runtime.autotuner import Autotuner, Heuristics
+from triton.runtime.jit import JITCallable, JITFunction, KernelInterface
+
+from .project import current_place, generator_of
+from .scopes import Scope, place_of
+from .settings import settings
+from .spool import spool
+from .triton_driver import pretend_to_run
+from .values import is_tensor
+
+Method = Callable[..., Any]
+
+
+def _hash(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _by_name(kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    named = dict(zip(kernel.arg_names, args, strict=False)) | kwargs
+    return {name: value for name, value in named.items() if name not in ("grid", "warmup")}
+
+
+class _Launch:
+    """One call by the project, on its way through autotuners and heuristics to the jit function."""
+
+    _seen: set[str] = set()  # noqa: RUF012
+
+    def __init__(self, kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.kernel = kernel
+        self.scope = Scope()
+        self.reference = self.scope.refer(kernel)
+        self.site = current_place() or place_of(kernel)
+        self.given = _by_name(kernel, args, kwargs)
+        self.arguments = {name: self.scope.encode(value) for name, value in self.given.items()}
+        self.configs: list[dict[str, Any]] = []
+        self.specializations: list[Any] = []
+        self.rehearsing = False
+        call = _hash([self.site, self.arguments, self.scope.describe()])
+        self.collecting = place_of(kernel) is not None and call not in self._seen
+        self._seen.add(call)
+
+    def add_config(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        final = _by_name(self.kernel, args, kwargs)
+        # Only Triton's binder knows which values it specialises on. It also rejects what a real launch would.
+        bind = self.kernel.device_caches[driver.active.get_current_device()][-1]
+        _, specialization, options = bind(**final)
+        config = {}
+        for name, value in final.items():
+            if is_tensor(value) and value is self.given.get(name):
+                continue
+            encoded = self.scope.encode(value)
+            if name not in self.arguments or encoded != self.arguments[name]:
+                config[name] = encoded
+        if config not in self.configs:
+            self.configs.append(config)
+            self.specializations.append(self.scope.encode([specialization, options]))
+
+    def finish(self) -> None:
+        if not self.configs:
+            return
+        scope = self.scope.describe()
+        target = driver.active.get_current_target()
+        constexprs = [parameter.name for parameter in self.kernel.params if parameter.is_constexpr]
+        meaning = [(function["names"], function["options"], function.get("source")) for function in scope]
+        spool.add(
+            {
+                "kernel": self.reference | {"parameters": self.kernel.arg_names, "constexprs": constexprs},
+                "arch": f"sm_{target.arch}" if target.backend == "cuda" else target.arch,
+                "site": self.site,
+                "specialization": _hash([self.specializations, meaning]),
+                "arguments": self.arguments,
+                "configs": self.configs,
+                "scope": scope,
+            }
+        )
+
+
+class _Thread(threading.local):
+    launch: _Launch | None = None
+
+
+_thread = _Thread()
+
+
+@contextlib.contextmanager
+def _sparing_real_runs() -> Iterator[None]:
+    """A failure to record must not end a run that is only being watched."""
+    try:
+        yield
+    except Exception:
+        if not settings().watch:
+            raise
+        print(f"perf-sarif could not record a launch:\n{traceback.format_exc()}", file=sys.stderr)
+
+
+def _jit_function_in(wrapper: Any) -> Any:
+    while wrapper is not None and not isinstance(wrapper, JITFunction):
+        wrapper = getattr(wrapper, "fn", None)
+    return wrapper
+
+
+def _as_launch(wrapper: Any, run: Method, /, *args: Any, **kwargs: Any) -> Any:
+    """Call `run`. The outermost such call for a kernel is the launch."""
+    kernel = _jit_function_in(wrapper)
+    outer = _thread.launch
+    if kernel is None or (outer and outer.kernel is kernel):
+        return run(*args, **kwargs)
+    launch = None
+    with _sparing_real_runs():
+        launch = _Launch(kernel, args, kwargs)
+    _thread.launch = launch
+    try:
+        return run(*args, **kwargs)
+    finally:
+        _thread.launch = outer
+        if launch:
+            with _sparing_real_runs():
+                launch.finish()
+
+
+def _catching(method: Method) -> Method:
+    @functools.wraps(method)
+    def caught(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return _as_launch(self, functools.partial(method, self), *args, **kwargs)
+
+    return caught
+
+
+def _try_configs(tuner: Any, launch: _Launch, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
+    """Pass each config down to the jit function without running it. Return the last one and its result."""
+    tuner.nargs = dict(zip(tuner.arg_names, args, strict=False))
+    was_rehearsing, launch.rehearsing = launch.rehearsing, True
+    try:
+        # Triton prunes only when there is a choice.
+        configs = list(tuner.prune_configs(kwargs) if len(tuner.configs) > 1 else tuner.configs)
+        for config in configs if launch.collecting else configs[-1:]:
+            configured = tuner.nargs | kwargs | config.all_kwargs()
+            if config.pre_hook:
+                config.pre_hook(configured)
+            if tuner.user_defined_pre_hook and len(configs) > 1 and not settings().watch:
+                tuner.pre_hook(configured)
+            result = tuner.fn.run(*args, **kwargs, **config.all_kwargs())
+        return config, result
+    finally:
+        tuner.nargs = None
+        launch.rehearsing = was_rehearsing
+
+
+def install() -> None:
+    define, subscript = JITCallable.__init__, KernelInterface.__getitem__
+    real_run, real_tune = JITFunction.run, Autotuner.run
+
+    def note_generator(self: Any, fn: Any) -> None:
+        define(self, fn)
+        self.perf_sarif_generator = generator_of(fn.__code__.co_filename)
+
+    def run(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        launch = _thread.launch
+        if launch and launch.collecting:
+            with _sparing_real_runs():
+                launch.add_config(args, kwargs)
+        if not settings().watch:
+            return pretend_to_run(self, _by_name(self, args, kwargs))
+        return None if launch and launch.rehearsing else real_run(self, *args, **kwargs)
+
+    def tune(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        launch = _thread.launch
+        if launch and (launch.rehearsing or not settings().watch):
+            self.best_config, result = _try_configs(self, launch, args, kwargs)
+            return result
+        if launch and launch.collecting:
+            with _sparing_real_runs():
+                _try_configs(self, launch, args, kwargs)
+            launch.collecting = False
+        return real_tune(self, *args, **kwargs)
+
+    JITCallable.__init__ = note_generator
+    JITFunction.run = _catching(run)
+    Autotuner.run = _catching(tune)
+    Autotuner.warmup = _catching(Autotuner.warmup)
+    Heuristics.run = _catching(Heuristics.run)
+    # A project's own subclass of Autotuner runs before ours, and its lines are not the launch.
+    KernelInterface.__getitem__ = lambda self, grid: functools.partial(_as_launch, self, subscript(self, grid))

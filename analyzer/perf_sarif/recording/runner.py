@@ -1,0 +1,131 @@
+"""Run the project's commands with the probe inside them, and gather what it caught."""
+
+import contextlib
+import os
+import re
+import shlex
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+from perf_sarif.recording.budget import DEFAULT_BUDGET, merge
+from perf_sarif.recording.digest import Sources
+from perf_sarif.recording.launch import Kernel, Launch, Origin, Problem, Recording
+from perf_sarif.recording.probe.settings import VARIABLE
+from perf_sarif.recording.probe.spool import TEST_VARIABLE
+from perf_sarif.targets import Target
+
+_STARTUP = Path(__file__).resolve().parent / "startup"
+_TAIL_LINES = 20
+_TAIL_BYTES = 4096
+_ABSOLUTE_FOLDERS = re.compile(r"(?<![\w./])/(?:[^/\s'\"\]]+/)+")
+
+
+def record(
+    commands: Sequence[Sequence[str]],
+    *,
+    root: Path,
+    cwd: Path,
+    python: Path,
+    target: Target,
+    watch: bool = False,
+    budget: int = DEFAULT_BUDGET,
+    test_timeout: float = 60,
+) -> Recording:
+    """Run each command on a pretend `target`, or with `watch` on the real GPU, whose architecture is then recorded."""
+    root = root.resolve()
+    sources = Sources(root)
+    launches: list[Launch] = []
+    problems: list[Problem] = []
+    for command in commands:
+        name = _portable(shlex.join(command), root)
+        with tempfile.TemporaryDirectory(prefix="perf-sarif-", ignore_cleanup_errors=True) as folder:
+            spool = Path(folder)
+            log = spool / "output"
+            log.touch()
+            settings = {
+                "root": str(root),
+                "spool": folder,
+                "started": log.stat().st_mtime,
+                "watch": watch,
+                "test_timeout": test_timeout,
+                "target": target,
+            }
+            environment = _environment(python, spool, watch=watch) | {VARIABLE: msgspec.json.encode(settings).decode()}
+            try:
+                status = _run(command, cwd, environment, log)
+            except OSError as error:
+                problems.append(Problem(name, f"could not start: {error.strerror}: {error.filename}", ""))
+                continue
+            caught = list(_caught(spool, name, root, sources))
+            if not caught:
+                problems.append(Problem(name, f"launched none of the project's kernels (exit {status})", _tail(log)))
+            launches += caught
+    return Recording(merge(launches, budget=budget), tuple(problems))
+
+
+def _portable(text: str, root: Path) -> str:
+    return _ABSOLUTE_FOLDERS.sub("", text.replace(f"{root}/", ""))
+
+
+def _environment(python: Path, scratch: Path, *, watch: bool) -> dict[str, str]:
+    environment = dict(os.environ)
+    environment.pop(TEST_VARIABLE, None)
+    # A virtual environment's interpreter is a link, and must not be resolved.
+    for name, first in (("PATH", python.absolute().parent), ("PYTHONPATH", _STARTUP)):
+        environment[name] = os.pathsep.join(filter(None, [str(first), environment.get(name)]))
+    cache = shlex.quote(f"cache_dir={scratch / 'pytest'}")
+    environment["PYTEST_ADDOPTS"] = f"{environment.get('PYTEST_ADDOPTS', '')} -o {cache}"
+    environment["PYTHONDONTWRITEBYTECODE"] = "1"
+    environment["HYPOTHESIS_STORAGE_DIRECTORY"] = str(scratch / "hypothesis")
+    if not watch:
+        environment |= {
+            "TRITON_INTERPRET": "0",
+            "TRITON_CACHE_DIR": str(scratch / "triton"),
+            "TORCHDYNAMO_DISABLE": "1",
+            "TORCH_COMPILE_DISABLE": "1",
+            "OMP_NUM_THREADS": "1",  # only small tensors are computed
+        }
+    return environment
+
+
+def _run(command: Sequence[str], cwd: Path, environment: dict[str, str], log: Path) -> int:
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            command,
+            cwd=cwd,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    try:
+        return process.wait()
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def _caught(spool: Path, command: str, root: Path, sources: Sources) -> Iterator[Launch]:
+    for file in sorted(spool.glob("*.jsonl")):
+        # What follows the last line break is empty, or was cut short by a kill.
+        for line in file.read_bytes().split(b"\n")[:-1]:
+            entry = msgspec.json.decode(line)
+            kernel = msgspec.convert(entry["kernel"], Kernel)
+            site = sources.site(**entry["site"])
+            test = entry["test"]
+            origin = Origin(_portable(test, root) if test else command, test=test is not None)
+            derived = {"kernel": kernel, "site": site, "origin": origin, "digest": sources.digest(kernel, site)}
+            yield msgspec.convert(entry | derived, Launch)
+
+
+def _tail(log: Path) -> str:
+    with log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - _TAIL_BYTES))
+        return "\n".join(file.read().decode(errors="replace").splitlines()[-_TAIL_LINES:])
