@@ -59,4 +59,5 @@ class Problem(Struct, frozen=True):
 
 class Recording(Struct, frozen=True):
     launches: tuple[Launch, ...]
-    problems: tuple[Problem, ...]
+    problems: tuple[Problem, ...]  # commands that gave no launch
+    cut_short: tuple[Problem, ...] = ()  # commands that gave some, and then failed

@@ -20,6 +20,7 @@ from perf_sarif.recording.probe.spool import TEST_VARIABLE
 from perf_sarif.targets import Target
 
 _STARTUP = Path(__file__).resolve().parent / "startup"
+_TESTS_FAILED = 1  # pytest's exit status, which means nothing without a GPU
 _TAIL_LINES = 20
 _TAIL_BYTES = 4096
 _ABSOLUTE_FOLDERS = re.compile(r"(?<![\w./])/(?:[^/\s'\"\]]+/)+")
@@ -41,6 +42,7 @@ def record(
     sources = Sources(root)
     launches: list[Launch] = []
     problems: list[Problem] = []
+    cut_short: list[Problem] = []
     for command in commands:
         name = _portable(shlex.join(command), root)
         with tempfile.TemporaryDirectory(prefix="perf-sarif-", ignore_cleanup_errors=True) as folder:
@@ -64,8 +66,10 @@ def record(
             caught = list(_caught(spool, name, root, sources))
             if not caught:
                 problems.append(Problem(name, f"launched none of the project's kernels (exit {status})", _tail(log)))
+            elif status and not (status == _TESTS_FAILED and any(launch.origin.test for launch in caught)):
+                cut_short.append(Problem(name, f"failed (exit {status}), so launches may be missing", _tail(log)))
             launches += caught
-    return Recording(merge(launches, budget=budget), tuple(problems))
+    return Recording(merge(launches, budget=budget), tuple(problems), tuple(cut_short))
 
 
 def _portable(text: str, root: Path) -> str:

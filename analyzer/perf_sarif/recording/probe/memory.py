@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
+from torch import empty, zeros  # bound now, since test suites replace them
 
 _MAX_FLOATS = 2**16
 _MAX_INTEGERS = 2**20
@@ -56,11 +57,11 @@ def blank(shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any) -> Any:
     span = 0 if 0 in shape else 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
     size = span * dtype.itemsize
     if size < _MAPPED_FROM_BYTES:
-        data = torch.zeros(size, dtype=torch.uint8)
+        data = zeros(size, dtype=torch.uint8)
     else:
         pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
         data = torch.frombuffer(pages, dtype=torch.uint8)
-    return torch.empty(0, dtype=dtype).set_(data.untyped_storage(), 0, shape, strides)
+    return empty(0, dtype=dtype).set_(data.untyped_storage(), 0, shape, strides)
 
 
 def fill_unwritten(tensor: Any) -> None:

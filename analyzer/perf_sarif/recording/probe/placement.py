@@ -15,6 +15,8 @@ from .operators import Operators, call
 
 Tensor = torch.Tensor
 _GPU = torch.device("cuda", 0)
+# Stands for the GPU in a redirected call, which may pass through the mode a second time.
+_STAND_IN = torch.device("cpu")
 _ON_GPU = {
     Tensor.device.__get__: _GPU,
     Tensor.is_cuda.__get__: True,
@@ -42,24 +44,29 @@ def names_gpu(device: Any) -> bool | None:
     if isinstance(device, Tensor):
         return is_on_gpu(device)
     if isinstance(device, str | torch.device):
-        return str(device).startswith("cuda")
+        return device is _STAND_IN or str(device).startswith("cuda")
     return True if type(device) is int else None
 
 
 def _redirect(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[bool | None, Any, Any, Any]:
     """Find the device that a call names, and make it a call for the CPU."""
     if function is Tensor.cuda:
-        return True, Tensor.to, args[:1], {"memory_format": kwargs.get("memory_format", torch.preserve_format)}
+        return (
+            True,
+            Tensor.to,
+            (args[0], _STAND_IN),
+            {"memory_format": kwargs.get("memory_format", torch.preserve_format)},
+        )
     if function is Tensor.cpu:
         return False, function, args, kwargs
     if kwargs.get("pin_memory"):
         kwargs = kwargs | {"pin_memory": False}
     if function in (Tensor.to, Tensor.type_as) and len(args) > 1 and (to_gpu := names_gpu(args[1])) is not None:
         if to_gpu and not isinstance(args[1], Tensor):
-            args = (args[0], "cpu", *args[2:])
+            args = (args[0], _STAND_IN, *args[2:])
         return to_gpu, function, args, kwargs
     to_gpu = names_gpu(kwargs.get("device"))
-    return to_gpu, function, args, kwargs | {"device": "cpu"} if to_gpu else kwargs
+    return to_gpu, function, args, kwargs | {"device": _STAND_IN} if to_gpu else kwargs
 
 
 def _autocast(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -108,7 +115,7 @@ class _Placement(TorchFunctionMode):  # type: ignore[misc]
 
 
 def _use_default_device(context: Any, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-    """PyTorch applies a default device after every other mode has run, so it is redirected here."""
+    """PyTorch may apply a default device after every other mode has run, so it is redirected here."""
     kwargs = kwargs or {}
     if function in torch.utils._device._device_constructors() and kwargs.get("device") is None:
         return _call(function, args, kwargs | {"device": context.device})

@@ -70,7 +70,7 @@ def generator_of(filename: str) -> Place | None:
     """While a function in `filename` is being defined: the project's line that generates it, if one does."""
     if project_path(filename) or _is_installed(filename) or _is_machinery(filename):
         return None
-    is_old = Path(filename).is_file() and Path(filename).stat().st_mtime < settings().started
+    is_old = Path(filename).is_file() and Path(filename).stat().st_mtime <= settings().started
     for frame in _frames():
         code = frame.f_code
         if is_old and code.co_name == "_find_and_load":

@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import time
 from collections import defaultdict
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
@@ -24,6 +25,8 @@ _PATIENCE = 3
 _PATIENCE_FOR_NEW_VALUES = 8
 # Past this many runs of a test, mere combinations of values that were tried are left out.
 _MAX_COMBINATIONS = 16
+# A test that has taken this long in all gets no patience.
+_SLOW_SECONDS = 15
 
 
 @dataclass
@@ -34,10 +37,10 @@ class _History:
     runs: int = 0
     fruitless: int = 0
     fruitless_new_values: int = 0
-    was_cut_off: bool = False
+    seconds: float = 0
 
     def is_worth(self, values: set[tuple[str, str]]) -> bool:
-        if self.was_cut_off:
+        if self.seconds >= settings().test_timeout or (self.seconds >= _SLOW_SECONDS and self.fruitless):
             return False
         if values - self.tried:
             return self.fruitless_new_values < _PATIENCE_FOR_NEW_VALUES
@@ -80,11 +83,11 @@ def _time_limit(history: _History) -> Iterator[None]:
     seconds = settings().test_timeout
 
     def cut_off(*_: object) -> None:
-        history.was_cut_off = True
         for child in multiprocessing.active_children():
             child.kill()
         pytest.fail(f"perf-sarif cut this test off after {seconds:g} seconds", pytrace=False)
 
+    started = time.monotonic()
     previous = signal.signal(signal.SIGALRM, cut_off)
     signal.setitimer(signal.ITIMER_REAL, seconds, seconds)
     # A test that is stuck in native code never handles the signal.
@@ -92,6 +95,7 @@ def _time_limit(history: _History) -> Iterator[None]:
     try:
         yield
     finally:
+        history.seconds += time.monotonic() - started
         faulthandler.cancel_dump_traceback_later()
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)

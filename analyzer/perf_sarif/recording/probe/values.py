@@ -29,7 +29,8 @@ def encode(value: Any, refer: Callable[[Any], Any]) -> Any:
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, str):
-        return str.__str__(value)
+        # A path, as in `extern_libs`, means nothing on another machine.
+        return {"opaque": "path"} if value.startswith("/") and value.count("/") > 1 else str.__str__(value)
     if isinstance(value, numbers.Integral):
         return int(value)
     if isinstance(value, numbers.Real):
@@ -88,7 +89,7 @@ def _dotted_name(value: Any) -> str | None:
     """The name that imports `value`, if Triton or the standard library has it."""
     if isinstance(value, tl.dtype):
         return _dtype_names().get(str(value))
-    if hasattr(type(value), "__members__"):
+    if hasattr(type(value), "__members__") and not isinstance(value, type):
         enumeration = _dotted_name(type(value))
         return enumeration and f"{enumeration}.{value.name}"
     is_module = isinstance(value, ModuleType)
