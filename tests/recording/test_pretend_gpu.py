@@ -17,7 +17,7 @@ show("identity", fact=(
 
 TENSORS = """
 import copy, io, threading
-import numpy, torch, triton
+import numpy, torch, torch.utils.checkpoint, triton
 import identity
 from show import show
 
@@ -44,6 +44,9 @@ show("product", (huge @ huge.T).softmax(-1).add_(1))
 show("view", huge.T[3:, ::2])
 show("masked", huge[torch.arange(2**18, device="cuda") < 5])
 show("out", torch.mul(huge, 2, out=huge.new_empty(0)))
+with torch.inference_mode():
+    copied = huge.T.contiguous().to(torch.float32)
+    show("inference mode", copied, fact=copied.is_cuda)
 lengths = torch.tensor([3, 5, 9], device="cuda")
 show("offsets", lengths, fact=tuple(lengths.cumsum(0).tolist()))
 show("offsets again", fact=int(lengths.max()))
@@ -76,6 +79,10 @@ def twice(x: torch.Tensor) -> torch.Tensor:
     return torch.empty_like(x)
 
 twice(host.cuda())
+optimizer = torch.optim.AdamW(layer.parameters())
+torch.utils.checkpoint.checkpoint(layer, host.cuda(), use_reentrant=False).sum().backward()
+optimizer.step()
+show("training", fact=layer.weight.grad.is_cuda)
 thread = threading.Thread(target=lambda: show("thread", fact=torch.ones(1, device="cuda").is_cuda))
 thread.start()
 thread.join()
@@ -137,6 +144,6 @@ def test_autocast_gives_the_dtypes_of_a_gpu(seen):
     assert dtypes == ["bfloat16", "float32", "float32"]
 
 
-@pytest.mark.parametrize("label", ["backward", "custom operator", "thread", "benchmark"])
+@pytest.mark.parametrize("label", ["backward", "custom operator", "thread", "benchmark", "inference mode", "training"])
 def test_the_gpu_is_there_in(seen, label):
     assert seen[label]["FACT"] is True

@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from .memory import blank, fill_unwritten, is_big, is_float, is_made_up, is_on_gpu, note, tensors_in
 
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _ALLOCATORS = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
 _OVERWRITERS = {"copy_", "fill_", "zero_", "normal_", "uniform_", "random_", "bernoulli_", "exponential_"}
 # The answers that let a check of made-up values pass.
@@ -36,6 +37,7 @@ class _Layout(NamedTuple):
 class _Traits(NamedTuple):
     name: str
     is_view: bool
+    is_composite: bool
     written: tuple[tuple[int, str], ...]  # the position and name of each argument that it changes
     reads_first: bool
     takes_device: bool
@@ -44,9 +46,11 @@ class _Traits(NamedTuple):
 @functools.cache
 def _traits(operator: Any) -> _Traits:
     name, arguments = operator.overloadpacket.__name__, operator._schema.arguments
+    has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, operator.name())
     return _Traits(
         name,
         is_view=operator.is_view or torch.Tag.inplace_view in operator.tags or name in ("set_", "_unsafe_view"),
+        is_composite=has_kernel(_COMPOSITE) and not has_kernel(torch._C.DispatchKey.CPU),
         written=tuple((i, a.name) for i, a in enumerate(arguments) if a.alias_info and a.alias_info.is_write),
         reads_first=not (name in _OVERWRITERS or name.endswith("_like") or name.startswith("new_")),
         takes_device=any(argument.name == "device" and argument.kwarg_only for argument in arguments),
@@ -162,13 +166,18 @@ def _run(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: l
     return result
 
 
+def _replace_storage(tensor: Any, layout: _Layout) -> Any:
+    storage = blank(*layout)
+    note(storage, on_gpu=is_on_gpu(tensor), made_up=True)
+    return tensor.set_(storage.untyped_storage(), 0, layout.shape, layout.strides)
+
+
 def _skipped_result(operator: Any, layouts: Any, written: list[Any]) -> Any:
     if not any(returned.alias_info for returned in operator._schema.returns):
         return _map(lambda leaf: blank(*leaf) if isinstance(leaf, _Layout) else leaf, layouts)
     for tensor, layout in zip(written, _flatten(layouts), strict=False):
         if tensor.shape != layout.shape:  # an `out=` argument is resized
-            tensor.set_(blank(*layout).untyped_storage(), 0, layout.shape, layout.strides)
-            note(tensor, on_gpu=_lands_on_gpu([]))
+            _replace_storage(tensor, layout)
     return written[0] if len(operator._schema.returns) == 1 else tuple(written)
 
 
@@ -202,6 +211,8 @@ class Operators(TorchDispatchMode):  # type: ignore[misc]
                 return operator.py_kernels[torch._C.DispatchKey.CompositeExplicitAutograd](*args, **kwargs)
         if any(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented  # a tensor subclass unwraps itself first
+        if operator.namespace == "prim":  # questions about a tensor subclass, such as its device
+            return operator(*args, **kwargs)
         if key := _python_kernel_key(operator):
             with self._user_code():
                 return operator.redispatch(torch._C.DispatchKeySet(key), *args, **kwargs)
@@ -209,6 +220,11 @@ class Operators(TorchDispatchMode):  # type: ignore[misc]
             traits = _traits(operator)
             if traits.name == "lift_fresh" and call.to_gpu:  # the result of torch.tensor()
                 note(args[0], on_gpu=True)
+            if traits.is_composite:  # autograd takes these apart, but is off in inference mode and custom operators
+                with self:
+                    return operator._op_dk(_COMPOSITE, *args, **kwargs)
+            if traits.name == "resize_" and not args[0].untyped_storage().resizable():
+                return _replace_storage(args[0], _layout(torch.empty(args[1], dtype=args[0].dtype, device="meta")))
             if traits.is_view:
                 return operator(*args, **kwargs)
             inputs = list(tensors_in([args, tuple(kwargs.values())]))

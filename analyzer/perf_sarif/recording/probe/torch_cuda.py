@@ -52,6 +52,7 @@ class _Stream(_Idle):
     cuda_stream = stream_id = device_index = priority = 0
     wait_event = wait_stream = synchronize = _returning(None)
     query = _returning(True)
+    is_capturing = _returning(False)
     record_event = _returning(_Event())
 
 
@@ -134,6 +135,7 @@ def install() -> None:
                 setattr(module, name, replacement)
     torch.cuda.nvtx.range_push = torch.cuda.nvtx.range_pop = torch.cuda.nvtx.mark = _returning(0)
     torch._C._cuda_getCurrentRawStream = _returning(0)
+    torch.Stream, torch.Event = _Stream, _Event
     torch.Generator = _AnyGenerator("Generator", (_CpuGenerator,), {})
     if target.vendor == "amd":
         torch.version.cuda, torch.version.hip = None, torch.version.hip or "7.0.0"
