@@ -71,6 +71,7 @@ y = Double.apply(x)
 torch.testing.assert_close(y, 2 * x)
 numpy.testing.assert_allclose(y.detach().cpu().numpy(), 2 * x.detach().cpu().numpy())
 assert torch.allclose(y, 2 * x) and torch.equal(y, 2 * x) and (y - 2 * x).abs().max() < 1e-3 and (y == 2 * x).all()
+torch.linalg.inv(y[:, :8])
 y[2:].sum().backward()
 
 @torch.library.custom_op("project::twice", mutates_args=(), device_types="cuda")

@@ -145,8 +145,8 @@ def _run(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: l
         try:
             result = operator(*args, **kwargs)
         except (RuntimeError, IndexError) as error:
-            # The CPU lacks some of the GPU's operators, and made-up indices may be out of range.
-            if not outputs or not (made_up or isinstance(error, NotImplementedError)):
+            # The CPU lacks some of the GPU's operators, and made-up values may be out of range or singular.
+            if layouts is NotImplemented or not (made_up or isinstance(error, NotImplementedError)):
                 raise
             skip = True
     if skip:
