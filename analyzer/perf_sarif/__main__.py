@@ -1,0 +1,3 @@
+from perf_sarif.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Worker processes, their limits, and the cache. Knows no language."""

@@ -1,0 +1,69 @@
+"""A content-keyed store of compressed JSON. It holds no pickles, since CI restores it from elsewhere."""
+
+import hashlib
+import os
+import zlib
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from perf_sarif.errors import ScanError
+from perf_sarif.files import write_atomically
+
+T = TypeVar("T")
+
+SIZE_LIMIT = 2 * 1024**3
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
+
+
+def source_digest(*folders: Path) -> str:
+    """Identify our own code, so that no entry outlives the code that wrote it."""
+    return digest([path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py"))])
+
+
+class Cache:
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder and folder / "entries"
+        self._grew = False
+
+    def get(self, key: str, kind: type[T]) -> T | None:
+        if self._folder is None:
+            return None
+        path = self._folder / key[:2] / key
+        try:
+            value = msgspec.json.decode(zlib.decompress(path.read_bytes()), type=kind)
+            os.utime(path)
+        except (OSError, zlib.error, msgspec.MsgspecError):
+            return None
+        return value
+
+    def put(self, key: str, value: object) -> None:
+        if self._folder is None:
+            return
+        try:
+            write_atomically(self._folder / key[:2] / key, zlib.compress(msgspec.json.encode(value), 3))
+        except OSError as error:
+            raise ScanError(
+                f"can't write to the cache in {self._folder.parent}: {error.strerror}. Use --cache-dir or --no-cache."
+            ) from error
+        self._grew = True
+
+    def trim(self, limit: int = SIZE_LIMIT) -> None:
+        """Delete the entries used longest ago until the rest fit in `limit` bytes."""
+        if self._folder is None or not self._grew:
+            return
+        entries = []
+        for path in self._folder.glob("*/*"):
+            try:
+                status = path.stat()
+            except FileNotFoundError:  # another scan shares the cache
+                continue
+            entries.append((status.st_mtime, status.st_size, path))
+        for _, size, path in sorted(entries, reverse=True):
+            limit -= size
+            if limit < 0:
+                path.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Readers of compiler output. They turn text into `model.evidence`, and know no rule."""

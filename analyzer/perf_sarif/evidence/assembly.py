@@ -1,0 +1,100 @@
+"""Reads PTX, SASS and AMDGCN into instructions, each with the line that its debug location names."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+Role = Literal["global", "shared", "spill", "local", "fence", "matrix"]
+
+
+class Instruction(NamedTuple):
+    line: int
+    role: Role
+    name: str
+    width: int = 0  # bytes per thread
+    is_store: bool = False
+
+
+_PTX = re.compile(r"(?:@!?%?\w+\s+)?((?:ld|st|cp\.async|ldmatrix|stmatrix|wgmma\.mma_async)\.[\w.:]+)(.*)")
+_SASS = re.compile(r"\*/ (?:@!?U?P\w+ )?((?:STL|LDL|MEMBAR|CCTL)[\w.]*)")
+_AMD_MEMORY = re.compile(r"(global|buffer|flat|scratch|ds)_(load|store|read|write)(2)?\w*")
+_AMD_WIDTHS = {"byte": 1, "short": 2, "dword": 4, "dwordx2": 8, "dwordx3": 12, "dwordx4": 16}
+
+
+def ptx_lines(ptx: str) -> Iterator[tuple[int, str]]:
+    """Pair each line of PTX with its debug line."""
+    line, inline = 0, False
+    for raw in ptx.split("\n"):
+        text = raw.strip()
+        if text.endswith("inline asm"):
+            inline = "begin" in text
+        # Inside inline assembly LLVM adds the offset within the snippet to the line, which then names another op.
+        elif not inline and (location := re.match(r"\.loc\s+\d+\s+(\d+)", text)):
+            line = int(location[1])
+        yield line, text
+
+
+def read_ptx(ptx: str) -> Iterator[Instruction]:
+    for line, text in ptx_lines(ptx):
+        if not (found := _PTX.match(text)):
+            continue
+        name = found[1]
+        if name.startswith("wgmma"):
+            yield Instruction(line, "matrix", "wgmma.mma_async")
+        elif copy := re.match(r"cp\.async\.c[ag]", name) and re.search(r"\],\s*(0x[\da-f]+|\d+)\s*[,;]", found[2]):
+            yield Instruction(line, "global", ".".join(name.split(".")[:3]), int(copy[1], 0))
+        elif "matrix" in name:
+            yield Instruction(line, "shared", name.partition(".")[0], 16, name.startswith("st"))
+        elif not name.startswith("cp") and (bits := re.search(r"\.(?:[bsuf]|bf)(\d+)$", name)):
+            lanes = re.search(r"\.v(\d)", name)
+            width = int(bits[1]) // 8 * (int(lanes[1]) if lanes else 1)
+            if ".global" in name or ".shared" in name:
+                short = re.sub(r"::\w+|\.L[12]", "", name)
+                yield Instruction(line, "global" if ".global" in name else "shared", short, width, name[:2] == "st")
+
+
+def read_sass(sass: str) -> Iterator[Instruction]:
+    line = 0
+    for text in sass.split("\n"):
+        if location := re.search(r'//## File "[^"]*", line (\d+)', text):
+            line = int(location[1])
+        elif found := _SASS.search(text):
+            name = found[1]
+            if name.startswith(("MEMBAR", "CCTL")):
+                yield Instruction(line, "fence", name)
+            else:
+                bits = re.search(r"\.[US]?(\d+)", name)
+                role: Role = "spill" if "SpillRefill" in text else "local"
+                yield Instruction(line, role, name, int(bits[1]) // 8 if bits else 4, name.startswith("STL"))
+
+
+def read_amdgcn(assembly: str) -> Iterator[Instruction]:
+    line = 0
+    for raw in assembly.split("\n"):
+        text = raw.strip()
+        if location := re.match(r"\.loc\s+\d+\s+(\d+)", text):
+            line = int(location[1])
+        elif fence := re.match(r"buffer_(?:wbl2|inv|wbinvl1|gl[01]_inv)\w*|global_(?:wb|inv)\b", text):
+            yield Instruction(line, "fence", fence[0])
+        elif found := _AMD_MEMORY.match(text):
+            role: Role = "shared" if found[1] == "ds" else "global"
+            if re.search(r"-byte (?:Folded )?(?:Spill|Reload)", text):
+                role = "spill"
+            elif found[1] == "scratch" or re.search(r"s\[0:3\], (?:0|s3[23]) offset.*\boff\b|, off, s\[0:3\]", text):
+                role = "local"
+            width = _amd_width(found[0]) * (2 if found[3] else 1)
+            yield Instruction(line, role, found[0], width, found[2] in ("store", "write"))
+
+
+def _amd_width(name: str) -> int:
+    if named := re.search(r"byte|short|dword(?:x\d)?", name):
+        return _AMD_WIDTHS.get(named[0], 4)
+    bits = re.search(r"_[biu](\d+)", name)
+    return int(bits[1]) // 8 if bits else 4
+
+
+def tally(instructions: Iterable[Instruction]) -> str:
+    """Word a list of instructions as "32 ld.global.b16, 4 st.shared.b32"."""
+    counts = Counter(instruction.name for instruction in instructions)
+    return ", ".join(f"{count} {name}" for name, count in counts.most_common(3))

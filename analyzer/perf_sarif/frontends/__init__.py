@@ -1,0 +1,1 @@
+"""One frontend per language: each finds kernels, plans their launches and has them compiled."""

@@ -1,0 +1,190 @@
+"""Packs a kernel, what it refers to, and its arguments into the data that the worker compiles.
+
+Definitions are sent as `ast.unparse` prints them, under made-up file names. Comments, formatting, line numbers and
+paths so stay out of the cache key, and `SourceMap` leads from the compiler's locations back to the user's files.
+"""
+
+import ast
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from perf_sarif.frontends.triton.inference.modules import Evaluator
+from perf_sarif.frontends.triton.inference.values import (
+    MISSING,
+    Class,
+    Constexpr,
+    Dtype,
+    External,
+    Function,
+    Kernel,
+    Module,
+    Object,
+    Scope,
+    Shape,
+    Tensor,
+    TritonName,
+    TritonObject,
+    Unknown,
+    bare,
+)
+from perf_sarif.frontends.triton.sources import SourceFile
+
+Definition = ast.FunctionDef | ast.ClassDef
+
+_TYPICAL_BYTES = 1 << 26
+
+
+@dataclass(frozen=True)
+class Printed:
+    """A definition as the compiler sees it, and the original of each of its nodes."""
+
+    text: str
+    tree: Definition
+    originals: dict[ast.AST, Any]
+
+
+@cache
+def printed(node: Definition) -> Printed:
+    plain = copy.copy(node)
+    if isinstance(plain, ast.FunctionDef):
+        plain.decorator_list = []
+    if ast.get_docstring(plain) is not None and len(plain.body) > 1:
+        plain.body = plain.body[1:]
+    text = ast.unparse(plain)
+    tree = ast.parse(text).body[0]
+    assert isinstance(tree, Definition)
+    return Printed(text, tree, dict(zip(ast.walk(tree), ast.walk(plain), strict=False)))
+
+
+@cache
+def _outer_names(node: Definition) -> dict[str, set[tuple[str, ...]]]:
+    """Map the names that a definition may take from outside to the attribute paths that it reads from each."""
+    tree = printed(node).tree
+    own = (
+        {each.arg for each in ast.walk(tree) if isinstance(each, ast.arg)} if isinstance(tree, ast.FunctionDef) else ()
+    )
+    names: dict[str, set[tuple[str, ...]]] = {}
+    for each in ast.walk(tree):
+        path: tuple[str, ...] = ()
+        while isinstance(each, ast.Attribute):
+            each, path = each.value, (each.attr, *path)
+        if isinstance(each, ast.Name) and each.id not in own:
+            names.setdefault(each.id, set()).add(path)
+    return names
+
+
+@dataclass
+class Bundle:
+    """The definitions that one launch needs, the kernel first."""
+
+    units: list[dict[str, Any]] = field(default_factory=list)
+    places: list[tuple[SourceFile, Definition]] = field(default_factory=list)
+    unresolved: dict[str, str] = field(default_factory=dict)  # names we couldn't follow, and where each comes from
+
+
+class Packer:
+    def __init__(self, run: Evaluator, kernel: Kernel) -> None:
+        self._run = run
+        self._indices: dict[ast.AST, int] = {}
+        self.bundle = Bundle()
+        self.pack(kernel)
+
+    def pack(self, value: Any, paths: set[tuple[str, ...]] | None = None) -> Any:
+        """Encode a value. Of a project's module, only the attributes on `paths` are packed."""
+        value = bare(value)
+        if type(value) in (Unknown, Shape):
+            value = self._run.plain(value)
+        if isinstance(value, float) and not math.isfinite(value):
+            return {"float": str(value)}
+        if value is None or isinstance(value, (int, float, str)):
+            return value
+        if type(value) is Module:
+            return self._module(value, paths or set())
+        packers: dict[type, Callable[[Any], Any]] = {
+            tuple: lambda items: {"tuple": list(map(self.pack, items))},
+            list: lambda items: {"list": list(map(self.pack, items))},
+            dict: lambda items: {"dict": {str(key): self.pack(each) for key, each in items.items()}},
+            Tensor: self._tensor,
+            TritonName: lambda name: {"triton": name.name if name.kind == "dtype" else name.path},
+            TritonObject: lambda made: self._call(made.callee, made.args, made.kwargs),
+            Constexpr: lambda constant: {
+                "call": {"triton": "triton.language.constexpr"},
+                "args": [self.pack(constant.value)],
+            },
+            External: lambda external: {"stdlib": external.path},
+            Kernel: lambda kernel: self._unit(kernel.function.node, kernel.function.scope, kernel.kind, kernel.options),
+            Function: lambda function: self._unit(function.node, function.scope, "python", {}),
+            Class: lambda defined: self._unit(defined.node, defined.scope, "class", {}),
+            Object: self._object,
+        }
+        return packers.get(type(value), lambda other: {"opaque": type(other).__name__})(value)
+
+    def _call(self, callee: TritonName, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+        packed = {name: self.pack(value) for name, value in kwargs.items()}
+        return {"call": self.pack(callee), "args": list(map(self.pack, args)), "kwargs": packed}
+
+    def _tensor(self, tensor: Tensor) -> dict[str, Any]:
+        dtype = bare(tensor.dtype) if type(bare(tensor.dtype)) is Dtype else bare(self._run.world.dtype())
+        sizes, offset = [bare(each) for each in tensor.shape.extents or ()], bare(tensor.offset)
+        # AMD's binder asks whether a tensor is under 2 GB. Guessed sizes are no reason to say that it isn't.
+        is_exact = all(type(each) is int for each in tensor.shape.extents or [None])
+        is_huge = is_exact and math.prod(sizes) * dtype.itemsize >= 2**31
+        misalignment = offset * dtype.itemsize % 16 if type(offset) is int else 0
+        return {"tensor": dtype.name, "offset": misalignment, "bytes": 2**31 if is_huge else _TYPICAL_BYTES}
+
+    def _object(self, instance: Object) -> Any:
+        attributes = dict(instance.attributes)
+        if instance.kind == "descriptor":
+            return self._call(attributes.pop("type"), [], attributes)
+        if type(instance.kind) is Class and instance.kind.inherits("Enum"):
+            return self.pack(attributes["value"])
+        if type(instance.kind) is Class and instance.kind.inherits("NamedTuple"):
+            return {"tuple": list(map(self.pack, attributes.values())), "fields": list(attributes)}
+        return {"opaque": "object"}
+
+    def _module(self, module: Module, paths: set[tuple[str, ...]]) -> dict[str, Any]:
+        members = {}
+        for name in sorted({path[0] for path in paths if path}):
+            if (found := self._run.attribute(module, name, MISSING)) is not MISSING:
+                members[name] = self.pack(found, {path[1:] for path in paths if path[:1] == (name,)})
+        return {"module": members}
+
+    def _unit(self, node: Any, scope: Scope, kind: str, options: dict[str, Any]) -> dict[str, Any]:
+        file = scope.module.file
+        if isinstance(node, ast.Lambda) or file is None:
+            return {"opaque": "lambda"}
+        if node not in self._indices:
+            self._indices[node] = len(self.bundle.units)
+            unit: dict[str, Any] = {"source": printed(node).text, "kind": kind, "names": {}}
+            self.bundle.units.append(unit)
+            self.bundle.places.append((file, node))
+            unit["options"] = {name: self.pack(value) for name, value in options.items()}
+            unit["lazy_annotations"] = _has_lazy_annotations(file)
+            for name, paths in sorted(_outer_names(node).items()):
+                if (value := self._run.find(name, scope)) is not MISSING:
+                    unit["names"][name] = self._global(name, value, paths)
+        return {"unit": self._indices[node]}
+
+    def _global(self, name: str, value: Any, paths: set[tuple[str, ...]]) -> Any:
+        if type(value) is Unknown or (type(value) is External and "." in value.path):
+            self.bundle.unresolved[name] = getattr(value, "path", "")
+        if type(value) is not Unknown:
+            return self.pack(value, paths)
+        # A maths library that the project picks at run time is, on our GPUs, Triton's own.
+        members = [path[0] for path in paths if path]
+        is_maths = members and all(self._run.external(f"{_LIBDEVICE}.{each}") is not MISSING for each in members)
+        if is_maths or self._run.external(f"{_LIBDEVICE}.{value.name}") is not MISSING:
+            return {"triton": _LIBDEVICE if is_maths else f"{_LIBDEVICE}.{value.name}"}
+        return {"opaque": name}
+
+
+_LIBDEVICE = "triton.language.extra.libdevice"
+
+
+def _has_lazy_annotations(file: SourceFile) -> bool:
+    futures = (node for node in file.tree.body[:3] if isinstance(node, ast.ImportFrom) and node.module == "__future__")
+    return any(alias.name == "annotations" for node in futures for alias in node.names)

@@ -1,0 +1,58 @@
+"""Reads the launches that the config declares."""
+
+import re
+from typing import Any
+
+from perf_sarif.config import DeclaredLaunch
+from perf_sarif.errors import UsageError, unknown_name
+from perf_sarif.frontends.triton.discovery import Definition
+from perf_sarif.frontends.triton.inference.modules import Evaluator
+from perf_sarif.frontends.triton.inference.torch_api import DTYPES
+from perf_sarif.frontends.triton.inference.values import MISSING, Dtype, Shape, Tensor
+from perf_sarif.targets import find_target
+
+LAUNCH_OPTIONS = (
+    *("num_warps", "num_stages", "num_ctas", "maxnreg", "enable_fp_fusion", "debug", "ptx_options"),
+    *("waves_per_eu", "matrix_instr_nonkdim", "kpack"),
+)
+
+_SHORT_DTYPES = {"bf": "bfloat", "fp": "float", "i": "int", "u": "uint"}
+
+
+def names_kernel(launch: DeclaredLaunch, definition: Definition) -> bool:
+    return launch.kernel in (definition.name, f"{definition.file.name}:{definition.name}")
+
+
+def declared_arguments(
+    run: Evaluator, launches: tuple[DeclaredLaunch, ...], definition: Definition
+) -> list[dict[str, Any]]:
+    valid = [*(each.arg for each in definition.kernel.function.parameters), *LAUNCH_OPTIONS]
+    found = []
+    for launch in launches:
+        if names_kernel(launch, definition) and (not launch.arch or run.target in map(find_target, launch.arch)):
+            try:
+                for name in sorted(launch.args.keys() - valid):
+                    raise UsageError(unknown_name("argument", name, valid))
+                found.append({name: _value(run, value) for name, value in launch.args.items()})
+            except UsageError as error:
+                raise UsageError(f"in the launch declared for '{launch.kernel}': {error}") from error
+    return found
+
+
+def _value(run: Evaluator, value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(_value(run, item) for item in value)
+    if isinstance(value, (bool, int, float)):
+        return value
+    if not isinstance(value, str):
+        raise UsageError(f"{value} is not a number, a boolean, a string or an array.")
+    if pointer := re.fullmatch(r"\*(\w+)", value):
+        name = re.sub(r"^(bf|fp|i|u)(?=\d)", lambda short: _SHORT_DTYPES[short[0]], pointer[1])
+        if name not in DTYPES:
+            raise UsageError(unknown_name("dtype", pointer[1], DTYPES))
+        return Tensor(Dtype(name), Shape())
+    if value.startswith("tl."):
+        if (found := run.external(f"triton.language.{value[3:]}")) is MISSING:
+            raise UsageError(f"Triton has no {value}.")
+        return found
+    return None if value == "None" else value

@@ -1,0 +1,145 @@
+"""Decides who is to blame when a compile fails, and what other guesses might let it pass."""
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from perf_sarif.engine.workers import WorkerLost
+from perf_sarif.evidence.diagnostics import first_error
+from perf_sarif.evidence.outputs import Rejected
+from perf_sarif.frontends.triton.bundle import printed
+from perf_sarif.frontends.triton.launches import Packed, PackedLaunch
+from perf_sarif.frontends.triton.source_map import printed_node, unit_index
+from perf_sarif.frontends.triton.usage import Dataflow
+from perf_sarif.model.evidence import Frame
+from perf_sarif.model.plan import Failure
+from perf_sarif.targets import Target
+
+DECLARE = "Declare its launch under [[triton.launch]] in the config."
+
+_VENDOR_APIS = {
+    "nvidia": re.compile(r"extra\.cuda|language\.nvidia|gluon\.nvidia"),
+    "amd": re.compile(r"extra\.hip|language\.amd|gluon\.amd"),
+}
+_GENERATION_APIS = {"hopper": ("sm_90", "sm_100", "sm_120"), "blackwell": ("sm_100",), "cdna4": ("gfx950",)}
+_LONGEST_MESSAGE = 300
+
+
+def _first_sentence(text: str) -> str:
+    line = next((line.strip() for line in text.split("\n") if line.strip()), "")
+    return line[:_LONGEST_MESSAGE].rstrip(".")
+
+
+def _cause(rejected: Rejected) -> tuple[str, list[Frame]]:
+    """Return the compiler's words, and the places that it blames, outermost first."""
+    logged = first_error(rejected.log) or first_error(rejected.message)
+    if logged and not rejected.places:
+        return _first_sentence(logged[0]), [frame for frame in logged[1] if unit_index(frame) is not None]
+    return _first_sentence(rejected.message) or rejected.kind, list(rejected.places)
+
+
+def blamed_guesses(rejected: Rejected, launch: PackedLaunch) -> list[str]:
+    """Name the guessed arguments that the failing expression depends on."""
+    _, places = _cause(rejected)
+    suspects = [name for name in launch.configs[0] if name in launch.guessed]
+    kernel = launch.bundle.places[0][1]
+    tree = printed(kernel).tree
+    if not places or unit_index(places[0]) != 0 or not isinstance(tree, ast.FunctionDef):
+        return suspects
+    if rejected.kind == "NameError" and "not defined" in rejected.message and len(places) > 1:
+        return suspects  # a flag may have skipped the assignment
+    node = printed_node(kernel, places[0])
+    if rejected.kind == "NameError" and isinstance(node, ast.Name) and node.id in Dataflow(tree).definitions:
+        return suspects
+    inputs = Dataflow(tree).inputs(node)
+    return [name for name in suspects if name in inputs]
+
+
+def _meant_for_others(launch: PackedLaunch, target: Target, message: str) -> str | None:
+    code = repr(launch.bundle.units)
+    for vendor, pattern in _VENDOR_APIS.items():
+        if vendor != target.vendor and (found := pattern.search(code)):
+            return f"it uses Triton's {found[0]} API"
+    for generation, names in _GENERATION_APIS.items():
+        if target.name not in names and re.search(rf"\.{generation}\b", code):
+            return f"it uses Gluon's {generation} API"
+    if launch.bundle.units[0]["kind"] == "gluon" and re.search("threads per warp|warp size", message):
+        return "its layouts are for another warp size"
+    return None
+
+
+def explain(rejected: Rejected, launch: PackedLaunch, target: Target, version: str) -> Failure:
+    message, places = _cause(rejected)
+    site = tuple(reversed(places))
+    if rejected.kind == "foreign":
+        return Failure("foreign", message)
+    if reason := _meant_for_others(launch, target, message):
+        return Failure("foreign", reason)
+    if rejected.kind == "oversized":
+        return Failure("unanalyzed", message, DECLARE)
+    if rejected.kind == "NotImplementedError" and "removed" in message:
+        remedy = "Name the interpreter of the project's own environment with --python."
+        return Failure("unanalyzed", f"it was written for an older Triton than {version} ({message})", remedy, site)
+    culprits = (
+        {name for frame in places[-1:] for name in _names_at(launch, frame)} if places else launch.bundle.unresolved
+    )
+    for name, origin in launch.bundle.unresolved.items():
+        if name in culprits and (places or name in message):
+            what = (
+                f"{name} comes from {origin}, outside the project"
+                if origin
+                else f"the value of {name} can't be read from the source"
+            )
+            return Failure(
+                "unanalyzed", what, "Define it in the scanned source, or exclude the file in the config.", site
+            )
+    if blamed := blamed_guesses(rejected, launch):
+        listed = ", ".join(blamed[:4]) + " and others" * (len(blamed) > 4)
+        return Failure(
+            "unanalyzed", f"it doesn't compile with what was guessed for {listed} ({message})", DECLARE, site
+        )
+    return Failure("rejected", message, "", site)
+
+
+def _names_at(launch: PackedLaunch, frame: Frame) -> set[str]:
+    definition = launch.bundle.places[unit_index(frame) or 0][1]
+    tree = printed(definition).tree
+    node = printed_node(definition, frame)
+    return Dataflow(tree).inputs(node) if isinstance(tree, ast.FunctionDef) else set()
+
+
+def explain_loss(lost: WorkerLost) -> Failure:
+    if lost.timed_out:
+        return Failure(
+            "unanalyzed", f"the compiler {lost}", "Raise --timeout, or declare a smaller launch in the config."
+        )
+    cause = (first_error(lost.log) or (lost.log.strip().rpartition("\n")[2],))[0]
+    detail = f" ({_first_sentence(cause)})" if cause else ""
+    remedy = "If it wasn't short of memory, this is a fault in Triton: try another version with --python."
+    return Failure("unanalyzed", f"the compiler {lost}{detail}", remedy)
+
+
+def other_guesses(rejected: Rejected, launch: PackedLaunch) -> Iterator[Packed]:
+    """Yield changes to the blamed arguments, the likeliest first."""
+    values = launch.configs[0]
+    blamed = {name: values[name] for name in blamed_guesses(rejected, launch)}
+    numbers = {name: value for name, value in blamed.items() if type(value) is int and name in launch.constexprs}
+    if rejected.kind == "oversized":
+        yield from ({name: min(value, most) for name, value in numbers.items()} for most in (1024, 128, 32))
+        return
+    tensors = {name: value for name, value in blamed.items() if isinstance(value, dict) and "tensor" in value}
+    floats = {name: value for name, value in tensors.items() if value["tensor"] in ("bfloat16", "float16")}
+
+    def retyped(names: dict[str, Any], dtype: str) -> Packed:
+        return {name: {**value, "tensor": dtype} for name, value in names.items()}
+
+    wants_integer = re.search(r"\bint(\d|eger)|invalid operands|unexpected type", rejected.message)
+    for dtype in ("int32", "float32") if wants_integer else ("float32", "int32"):
+        yield from (retyped({name: value}, dtype) for name, value in list(tensors.items())[:4])
+        yield retyped(floats if dtype == "float32" else tensors, dtype)
+    yield from ({name: not value} for name, value in blamed.items() if type(value) is bool)
+    yield from ({name: {"tensor": "float32", "bytes": 1}} for name, value in blamed.items() if value is None)
+    yield retyped(floats, "float16")
+    yield from ({name: other} for other in (64, 16, 1) for name in numbers)
+    yield from ({name: 64} for name, value in blamed.items() if type(value) is float)

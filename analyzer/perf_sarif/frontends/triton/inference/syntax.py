@@ -1,0 +1,91 @@
+"""Facts that are read off a function's syntax, each worked out once."""
+
+import ast
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+
+def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """Walk nodes in source order, without entering the functions and classes that they define."""
+    for node in nodes:
+        yield node
+        if not isinstance(node, (ast.FunctionDef, ast.ClassDef)):
+            yield from own_nodes(ast.iter_child_nodes(node))
+
+
+def last_name(node: ast.AST) -> str:
+    """Return `c` for `a.b.c`, `c` or `a.c(...)`."""
+    if isinstance(node, ast.Call):
+        return last_name(node.func)
+    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+
+
+@cache
+def assigned_names(node: ast.AST) -> frozenset[str]:
+    return frozenset(
+        each.id for each in own_nodes([node]) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)
+    )
+
+
+@cache
+def mentioned_names(node: ast.AST) -> frozenset[str]:
+    return frozenset(last_name(each) for each in ast.walk(node) if isinstance(each, (ast.Name, ast.Attribute)))
+
+
+@cache
+def can_return(node: ast.AST) -> bool:
+    return any(isinstance(each, ast.Return) for each in own_nodes([node]))
+
+
+@cache
+def is_generator(function: ast.FunctionDef) -> bool:
+    return any(isinstance(each, (ast.Yield, ast.YieldFrom)) for each in own_nodes(function.body))
+
+
+def only_raises(block: list[ast.stmt]) -> bool:
+    return bool(block) and isinstance(block[-1], ast.Raise)
+
+
+def launched_name(node: ast.AST) -> str:
+    """Return `k` if the node is `k[grid](...)` or `k.run(..., grid=...)`."""
+    if not isinstance(node, ast.Call):
+        return ""
+    if isinstance(node.func, ast.Subscript):
+        kernel = node.func.value
+        return last_name(kernel.args[0] if isinstance(kernel, ast.Call) and kernel.args else kernel)
+    has_grid = any(keyword.arg == "grid" for keyword in node.keywords)
+    return last_name(node.func.value) if has_grid and isinstance(node.func, ast.Attribute) else ""
+
+
+def _literal(node: ast.AST) -> int | None:
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub) and (value := _literal(node.operand)):
+        return -value
+    return node.value if isinstance(node, ast.Constant) and type(node.value) is int else None
+
+
+def _tensor_asked(node: ast.AST, *attributes: str) -> str:
+    """Return `x` if the node is `x.<attribute>` or a call of it."""
+    node = node.func if isinstance(node, ast.Call) else node
+    is_match = isinstance(node, ast.Attribute) and node.attr in attributes and isinstance(node.value, ast.Name)
+    return node.value.id if is_match else ""  # type: ignore[attr-defined, no-any-return]
+
+
+@cache
+def rank_hints(function: ast.AST) -> tuple[dict[str, int], dict[str, int]]:
+    """Return the ranks that a function states for its tensors, and the least ranks that its indexing implies."""
+    exact: dict[str, int] = {}
+    least: dict[str, int] = {}
+    for node in ast.walk(function):
+        if isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Tuple):
+            is_open = any(isinstance(each, ast.Starred) for each in target.elts)
+            if (name := _tensor_asked(node.value, "shape", "size", "stride")) and not is_open:
+                exact.setdefault(name, len(target.elts))
+        elif isinstance(node, ast.Assert) and isinstance(test := node.test, ast.Compare):
+            name, rank = _tensor_asked(test.left, "ndim", "dim"), _literal(test.comparators[0])
+            if name and rank and isinstance(test.ops[0], ast.Eq):
+                exact.setdefault(name, rank)
+        elif isinstance(node, (ast.Subscript, ast.Call)):
+            asked, key = (node.value, node.slice) if isinstance(node, ast.Subscript) else (node, (*node.args, node)[0])
+            if (name := _tensor_asked(asked, "shape", "size", "stride")) and (index := _literal(key)) is not None:
+                least[name] = max(least.get(name, 0), index + 1 if index >= 0 else -index)
+    return exact, least

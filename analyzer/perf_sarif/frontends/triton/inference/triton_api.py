@@ -1,0 +1,167 @@
+"""Triton's host-side API: the decorators, configs, descriptors and the driver."""
+
+import re
+from collections.abc import Callable
+from typing import Any, Literal
+
+from perf_sarif.frontends.triton.compiler import triton_target
+from perf_sarif.frontends.triton.inference import tensors
+from perf_sarif.frontends.triton.inference.operations import Operations
+from perf_sarif.frontends.triton.inference.values import (
+    ARCHITECTURE,
+    MISSING,
+    Autotune,
+    Constexpr,
+    Function,
+    Heuristics,
+    Kernel,
+    Model,
+    Object,
+    Partial,
+    Tensor,
+    TritonName,
+    TritonObject,
+    Unknown,
+    bare,
+    settled,
+    traced,
+)
+
+CONFIG_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg")
+
+_JIT_OPTIONS = ("do_not_specialize", "do_not_specialize_on_alignment", "debug", "noinline")
+_JIT_KINDS: dict[str, Literal["jit", "gluon", "constexpr"]] = {
+    "triton.runtime.jit.jit": "jit",
+    "triton.runtime.jit.JITFunction": "jit",
+    "triton.runtime.jit.constexpr_function": "constexpr",
+    "triton.experimental.gluon._runtime.jit": "gluon",
+}
+
+
+def triton_name(run: Operations, path: str) -> Any:
+    """Return what a dotted name in Triton stands for, or MISSING."""
+    if path.endswith("driver.active"):
+        return _driver(run)
+    symbol = run.look_up(path)
+    if symbol.kind == "missing":
+        return MISSING
+    return symbol.value if symbol.kind == "value" else TritonName(path, symbol.name, symbol.kind)
+
+
+def is_jit(value: Any) -> bool:
+    return type(value) is TritonName and value.name in _JIT_KINDS
+
+
+def call_triton(run: Operations, callee: TritonName, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    if callee.name in _JIT_KINDS:
+        function = settled(args[0] if args else kwargs.get("fn"))
+        if type(function) is not Function:
+            return Partial(callee, [], kwargs) if function is None else function
+        options = {name: kwargs[name] for name in _JIT_OPTIONS if name in kwargs}
+        return Kernel(function, _JIT_KINDS[callee.name], options)
+    if model := _FUNCTIONS.get(callee.name):
+        return model(run, *args, **kwargs)
+    if re.search(r"TensorDescriptor(\.from_tensor)?$", callee.name):
+        return _descriptor(run, callee, args, kwargs)
+    if re.match(r"triton\.(testing|profiler|runtime|compiler|knobs)", callee.name):
+        return Unknown()
+    return TritonObject(callee, args, kwargs)
+
+
+def _config(
+    run: Operations,
+    kwargs: Any,
+    num_warps: Any = 4,
+    num_stages: Any = 3,
+    num_ctas: Any = 1,
+    maxnreg: Any = None,
+    pre_hook: Any = None,
+    **ignored: Any,
+) -> Object:
+    options = dict(zip(CONFIG_OPTIONS, (num_warps, num_stages, num_ctas, maxnreg), strict=True))
+    config = Object("config", {"kwargs": kwargs, "pre_hook": pre_hook, **options})
+    config.attributes["all_kwargs"] = Model(lambda run: config_values(config))
+    return config
+
+
+def config_values(config: Object) -> dict[str, Any]:
+    own = settled(config.attributes["kwargs"])
+    options = {name: config.attributes[name] for name in CONFIG_OPTIONS if bare(config.attributes[name]) is not None}
+    return (own if type(own) is dict else {}) | options
+
+
+def _wrap(run: Operations, layer: Autotune | Heuristics, kernel: Any) -> Any:
+    return kernel.wrapped(layer) if type(kernel) is Kernel else kernel
+
+
+def _autotune(run: Operations, configs: Any, key: Any = None, prune_configs_by: Any = None, *a: Any, **k: Any) -> Any:
+    return Partial(Model(_wrap), [Autotune(configs, prune_configs_by)])
+
+
+def wrap_like_triton(kernel: Kernel, args: list[Any], kwargs: dict[str, Any]) -> Kernel:
+    """Read a project's own wrapper as an autotuner or as heuristics, if it is handed what those take."""
+    for name, value in [*kwargs.items(), *(("", arg) for arg in args)]:
+        value = settled(value)
+        is_sequence = isinstance(value, (list, tuple)) and value
+        if name == "configs" or (is_sequence and all(getattr(each, "kind", "") == "config" for each in value)):
+            return kernel.wrapped(Autotune(value, kwargs.get("prune_configs_by")))
+        if type(value) is dict and value and {each.arg for each in kernel.function.parameters} & value.keys():
+            return kernel.wrapped(Heuristics(value)) if all(type(f) is Function for f in value.values()) else kernel
+    return kernel
+
+
+def _descriptor(run: Operations, callee: TritonName, args: list[Any], kwargs: dict[str, Any]) -> Object:
+    is_direct = callee.name.endswith("TensorDescriptor")
+    names = ("base", "shape", "strides", "block_shape") if is_direct else ("tensor", "block_shape")
+    given = dict(zip((*names, "layout" if "gluon" in callee.name else "padding"), args, strict=False)) | kwargs
+    base = given["base"] = tensors.as_tensor(run, given.pop(names[0]))
+    if not is_direct:
+        block = settled(given["block_shape"])
+        given["shape"] = list(run.extents(base.shape, len(block) if isinstance(block, (list, tuple)) else None))
+        given["strides"] = tensors.strides(run, base)
+    return Object("descriptor", {**given, "type": triton_name(run, callee.path.removesuffix(".from_tensor"))})
+
+
+def _driver(run: Operations) -> Object:
+    target = run.target
+    names = ("backend", "arch", "warp_size")
+    current = Object("target", dict(zip(names, traced(triton_target(target), ARCHITECTURE), strict=True)))
+    properties = {
+        "max_shared_mem": target.shared_per_block,
+        "multiprocessor_count": target.units,
+        "warpSize": target.warp_size,
+        "max_num_regs": 65536,
+        "max_threads_per_sm": target.threads_per_unit,
+    }
+    known = {name: traced(value, ARCHITECTURE) for name, value in properties.items()}
+    answers = {"get_current_target": current, "get_current_device": 0, "get_active_torch_device": tensors.device()}
+    driver = Object("driver", {name: Model(lambda run, answer=answer: answer) for name, answer in answers.items()})
+    driver.attributes["utils"] = Object("utils", {"get_device_properties": Model(lambda run, *args: dict(known))})
+    return driver
+
+
+def _cdiv(run: Operations, x: Any, y: Any) -> Any:
+    return x if type(settled(x)) is Tensor else run.apply(lambda a, b: (a + b - 1) // b, x, y)
+
+
+def _vendor_is(vendor: str) -> Callable[..., Any]:
+    return lambda run: traced(run.target.vendor == vendor, ARCHITECTURE)
+
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "triton.runtime.autotuner.Config": _config,
+    "triton.runtime.autotuner.autotune": _autotune,
+    "triton.runtime.autotuner.heuristics": lambda run, values: Partial(Model(_wrap), [Heuristics(values)]),
+    "triton.runtime.autotuner.Autotuner": lambda run, fn, *args, **kwargs: wrap_like_triton(fn, list(args), kwargs),
+    "triton.runtime.autotuner.Heuristics": lambda run, fn, arg_names, values: fn.wrapped(Heuristics(values)),
+    "triton.runtime.jit.reinterpret": lambda run, tensor, dtype: tensor,
+    "triton.cdiv": _cdiv,
+    "triton.language.standard.cdiv": _cdiv,
+    "triton.next_power_of_2": lambda run, n: run.apply(lambda n: 1 << (n - 1).bit_length() if n > 0 else 0, n),
+    "triton.language.core.constexpr": lambda run, value: value if type(value) is Constexpr else Constexpr(value),
+    "triton.language.target_info.is_cuda": _vendor_is("nvidia"),
+    "triton.language.target_info.is_hip": _vendor_is("amd"),
+    "triton.language.target_info.cuda_capability_geq": lambda run, major, minor=0: traced(
+        run.target.vendor == "nvidia" and run.target.capability >= run.plain((major, minor)), ARCHITECTURE
+    ),
+}

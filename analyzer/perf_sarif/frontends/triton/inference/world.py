@@ -1,0 +1,209 @@
+"""Makes every guess: what a model would pass where the source doesn't say."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from perf_sarif.frontends.triton.inference.values import (
+    MISSING,
+    Cause,
+    Dtype,
+    Shape,
+    Tensor,
+    Traced,
+    Unknown,
+    bare,
+)
+
+Scale = Literal["typical", "large", "small"]
+
+# The typical value, the large one, the small one, and then others to try when the code rejects those.
+_SIZES: dict[str, tuple[int, ...]] = {
+    "width": (4096, 16384, 4096, 1024, 256, 128, 64, 32, 16, 65536, 4, 1),
+    "head": (64, 128, 64, 32, 16, 256, 512),
+    "tile": (64, 128, 32, 16, 256, 1),
+    "span": (1024, 2048, 256, 128, 64, 32, 16),  # the length of a one-dimensional tile
+    "warps": (4, 8, 4, 1),
+    "heads": (32, 32, 32, 16, 8, 4, 2, 1),
+    "batch": (16, 16, 16, 1, 256),
+    "tokens": (4096, 4096, 4096, 65536, 256, 64, 16, 1),
+    "few": (4, 4, 4, 2, 1, 8, 3, 16),
+    "one": (1, 1, 1, 2, 0),
+    "zero": (0, 0, 0, 1),
+    "axis": (-1, -1, -1, 0, 1),
+}
+SIZE_KINDS = ("width", "head", "heads", "batch", "tokens")
+_SCALES: tuple[Scale, ...] = ("typical", "large", "small")
+
+_NAMED_SIZES = (
+    ("head", r"head_?(dim|size)|d_?head|^(hd|d_?[kqv]|d_?qk|l[kqv]|(qk?|k|v|key|value|rope|rot|rotary)_dim|d_?state)$"),
+    ("warps", r"num_warps"),
+    ("span", r"^block(_size)?$|^tile(_size)?$"),
+    ("tile", r"(block|chunk|tile|page|group|window)_?(size|len|[mnkdtqv]\b)|^(block|tile)_|^b[cdkmnsv]$|(^|_)rank$"),
+    ("heads", r"heads?($|_)|^(nh|h_?(q|k|v|kv))$|groups$|experts$"),
+    ("batch", r"batch|^(bsz?|num_seqs)$"),
+    ("tokens", r"seq_?len|_len$|length|tokens|rows$|^(seq|t|bt|sl|n_ctx|t_?[qk])$"),
+    ("few", r"top_?k|kernel_(size|[hwd])|^(k[hw]|hc|nv|nk)$|splits|iters|stages|streams|bits|^group_|^split_|ratio"),
+    ("one", r"^(stride|dilation|step)(s|_[hwd]|_height|_width)?$|world_size"),
+    ("zero", r"offsets?$|^pad|^start|_start$|seed|_(index|idx|id)$|^diagonal$"),
+    ("width", r"hidden|vocab|cols$|numel|elements|features|embed|intermediate|channels|_(size|dim)$|^(n|num)_|^d_"),
+)
+_FLOAT_NAME = re.compile(
+    r"(^|_)(eps|epsilon|scal(e|ing)|alpha|temperature|softcap(ping)?|lr|momentum|smoothing|threshold|multiplier"
+    r"|dropout|p|slope|tau|coeff?|factor|decay|theta)($|_)"
+)
+_FLAG_NAME = re.compile(r"^_?(is|has|use|return|need|needs|with|enable|allow|store|output_final|save|compute)_|causal")
+_INDEX_NAME = re.compile(
+    r"ind(ex|ices|ptr)|idx|(^|_)(ids?|offsets?|targets?|labels?|positions?|lens|lengths)($|_)|table"
+)
+_ATTENTION_NAME = re.compile(r"^d?([qkv]|query|key|value)(_|$)")
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    """One consistent set of answers to everything that has to be guessed."""
+
+    scale: Scale = "typical"
+    options_on: bool = False  # optional arguments are given, and flags take their other side
+    overrides: tuple[tuple[Cause, Any], ...] = ()
+    pinned: tuple[tuple[str, Any], ...] = ()  # sizes and the dtype from the config, which count as known
+
+    def overriding(self, cause: Cause, value: Any) -> "Assumptions":
+        return replace(self, overrides=(*((c, v) for c, v in self.overrides if c != cause), (cause, value)))
+
+
+@dataclass
+class World:
+    assumptions: Assumptions = field(default_factory=Assumptions)
+    chosen: dict[Cause, Any] = field(default_factory=dict)
+    candidates: dict[Cause, list[Any]] = field(default_factory=dict)
+
+    def choose(self, cause: Cause, candidates: Sequence[Any], preferred: int = 0) -> Traced:
+        if cause not in self.chosen:
+            self.candidates[cause] = list(dict.fromkeys(candidates))
+            self.chosen[cause] = dict(self.assumptions.overrides).get(cause, candidates[preferred])
+        return Traced(self.chosen[cause], frozenset({cause}))
+
+    def suggest(self, cause: Cause, values: Sequence[Any]) -> None:
+        """Remember values that the code compares a guess with: they are the likeliest to open another path."""
+        if cause in self.chosen:
+            fitting = [value for value in values if type(value) is type(self.chosen[cause]) and value != 0]
+            self.candidates[cause] = list(dict.fromkeys([*fitting, *self.candidates[cause]]))
+
+    def alternatives(self, cause: Cause) -> list[Any]:
+        return [value for value in self.candidates.get(cause, ()) if value != self.chosen[cause]]
+
+    def flag(self, name: str, default: bool = False) -> Traced:
+        return self.choose(Cause("flag", name), (default, not default), self.assumptions.options_on)
+
+    def size(self, kind: str, name: str) -> Any:
+        pinned = dict(self.assumptions.pinned)
+        if name in pinned or kind in pinned:
+            return pinned.get(name, pinned.get(kind))
+        return self.choose(Cause(kind, name or kind), _SIZES[kind], _SCALES.index(self.assumptions.scale))
+
+    def dtype(self) -> Any:
+        if pinned := dict(self.assumptions.pinned).get("dtype"):
+            return Dtype(pinned)
+        return self.choose(Cause("dtype", "dtype"), [Dtype(name) for name in ("bfloat16", "float32", "float16")])
+
+    def index_dtype(self, name: str) -> Traced:
+        order = ("int32", "int64") if re.search(r"seq_?lens|indptr", name) else ("int64", "int32")
+        return self.choose(Cause("dtype", name), [Dtype(each) for each in (*order, "bfloat16")])
+
+    def number(self, unknown: Unknown) -> Any:
+        """Decide that an unknown is a number, and which."""
+        name = unknown.name
+        if unknown.axis is not None:
+            unknown.value = self.size(_extent_kind(name, *unknown.axis), name)
+        elif "bool" in unknown.annotation or _FLAG_NAME.search(name.lower()):
+            unknown.value = self.flag(name)
+        elif "float" in unknown.annotation or (_FLOAT_NAME.search(name.lower()) and "int" not in unknown.annotation):
+            unknown.value = self.choose(Cause("number", name), (0.125, 1.0, 0.0))
+        elif unknown.is_parameter and name in ("dim", "axis"):
+            unknown.value = self.size("axis", name)
+        else:
+            unknown.value = self.size(size_kind(name) or "width", name)
+        return unknown.value
+
+    def tensor(self, unknown: Unknown) -> Tensor:
+        """Decide that an unknown is a tensor: aligned, contiguous and, unless it holds indices, 16-bit."""
+        name = unknown.name.lower()
+        if re.search("Long|IntTensor", unknown.annotation) or _INDEX_NAME.search(name) or "seqlens" in name:
+            dtype = self.index_dtype(name)
+        elif "BoolTensor" in unknown.annotation or name.endswith("mask"):
+            dtype = self.choose(Cause("dtype", name), [Dtype("bool"), Dtype("int32"), Dtype("bfloat16")])
+        else:
+            dtype = unknown.like.dtype if unknown.like else self.dtype()
+        tensor = unknown.value = Tensor(dtype, Shape(unknown.name))
+        return tensor
+
+    def described(self, causes: Sequence[Cause]) -> Mapping[str, str]:
+        """Word the guesses behind a launch, for a finding that rests on one."""
+        words = {}
+        for cause in causes:
+            value = self.chosen.get(cause, MISSING)
+            if value is not MISSING and cause.name:
+                words[cause.name] = ("given" if value else "None") if cause.kind == "given" else str(bare(value))
+        return words
+
+
+def size_kind(name: str) -> str | None:
+    return next((kind for kind, pattern in _NAMED_SIZES if re.search(pattern, name.lower())), None)
+
+
+def is_attention_input(name: str) -> bool:
+    return bool(_ATTENTION_NAME.search(name.lower()))
+
+
+def looks_numeric(unknown: Unknown) -> bool:
+    if unknown.axis is not None or re.search(r"\b(int|float|bool)\b", unknown.annotation):
+        return True
+    if "Tensor" in unknown.annotation or unknown.like or _INDEX_NAME.search(unknown.name.lower()):
+        return False
+    name = unknown.name
+    return name in (*"MNKDTHV", "n", "dim") or bool(size_kind(name) or _FLOAT_NAME.search(name.lower()))
+
+
+def _extent_kind(name: str, shape: Shape, index: int) -> str:
+    """Tell from an extent's name and position what it most likely counts."""
+    rank = len(shape.extents) if shape.extents is not None else 4 if is_attention_input(shape.owner) else 0
+    from_end = index - rank if index >= 0 and rank else index
+    named = size_kind(name)
+    if named == "width" and rank >= 4 and from_end == -1:
+        return "head"
+    if named in ("zero", "one", "span", "warps") or (named == "tile" and "rank" not in name and from_end == -1):
+        named = None
+    if named is not None:
+        return "few" if named == "heads" and "group" in name and rank == 2 else named
+    siblings = [getattr(extent, "name", "") for extent in shape.extents or ()]
+    if name in ("W", "width") and "H" not in siblings and "height" not in siblings:
+        return "few"  # a convolution's
+    if rank >= 4 and (from_end == -1 or name in ("K", "V", "D")):
+        return "head"
+    if from_end == -1:
+        has_heads = rank == 3 and (size_kind(siblings[1]) == "heads" or siblings[1] == "H")
+        return "head" if has_heads or (rank == 3 and is_attention_input(shape.owner)) else "width"
+    if name in ("H", "G", "C", "E") and rank != 2:
+        return "heads"
+    if name == "B" or (index == 0 and rank >= 3):
+        return "batch"
+    if name in ("K", "V", "D", "H") or (index > 0 and not rank):
+        return "width"
+    return "tokens" if rank < 4 or index == 1 or name in ("S", "L", "N", "M") else "heads"
+
+
+def default_of(world: World, name: str, annotation: str, default: Any) -> Any:
+    """Return a parameter's default as a choice that callers could make differently."""
+    value = bare(default)
+    if isinstance(value, bool):
+        return world.flag(name, value)
+    if value is None:
+        unknown = Unknown(name, annotation, is_parameter=True)
+        is_tensor = "Tensor" in annotation or not (annotation or looks_numeric(unknown))
+        given = world.choose(Cause("given", name), (False, True), is_tensor and world.assumptions.options_on)
+        return unknown if given.value else Traced(None, given.causes)
+    if isinstance(value, (int, float, str)):
+        return world.choose(Cause("default", name), (value,))
+    return default

@@ -1,0 +1,86 @@
+"""A launch as plain data, ready for the worker, and how it is shown."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from perf_sarif.frontends.triton.bundle import Bundle
+from perf_sarif.model.findings import Location
+from perf_sarif.model.plan import Launch
+from perf_sarif.model.scan import Argument, LaunchSource
+
+Packed = dict[str, Any]
+
+_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "waves_per_eu")
+
+
+@dataclass(frozen=True)
+class PackedLaunch:
+    source: LaunchSource
+    site: Location
+    origin: str
+    bundle: Bundle
+    configs: tuple[Packed, ...]  # every argument and option, once for each config
+    constexprs: frozenset[str]
+    family: int = 0
+    guessed: frozenset[str] = frozenset()
+    blind: frozenset[str] = frozenset()
+    guesses: tuple[tuple[str, str], ...] = ()
+    on_demand: bool = False
+    doubt: str = ""
+
+    def described(self) -> Launch:
+        first = self.configs[0]
+        varying = [name for name in first if any(config.get(name) != first[name] for config in self.configs)]
+        shared = {name: value for name, value in first.items() if name not in varying}
+        tuning = [
+            name
+            for name, value in shared.items()
+            if name in _OPTIONS or (name in self.constexprs and type(value) is int)
+        ]
+        return Launch(
+            source=self.source,
+            site=self.site,
+            origin=self.origin,
+            arguments=tuple(Argument(name, show(value), name not in self.guessed) for name, value in shared.items()),
+            tuning=_assignments(shared, tuning),
+            configs=tuple(_assignments(config, varying) for config in self.configs),
+            family=self.family,
+            guesses=self.guesses,
+            blind=self.blind,
+            on_demand=self.on_demand,
+            doubt=self.doubt,
+        )
+
+
+def _assignments(values: Packed, names: Collection[str]) -> str:
+    return ", ".join(f"{name}={show(value)}" for name, value in values.items() if name in names)
+
+
+def show(value: Any) -> str:
+    if not isinstance(value, dict):
+        return repr(value)
+    if "tensor" in value:
+        return f"*{value['tensor']}"
+    if "call" in value:
+        shown = [
+            *value.get("args", ()),
+            *(v for k, v in value.get("kwargs", {}).items() if k in ("base", "block_shape")),
+        ]
+        return f"{show(value['call'])}({', '.join(map(show, shown))})"
+    if "tuple" in value or "list" in value:
+        return f"({', '.join(map(show, value.get('tuple') or value.get('list') or ()))})"
+    return str(value.get("triton", value.get("float", "..."))).rpartition(".")[2]
+
+
+def healthiest_first(configs: list[Packed], tiles: Collection[str]) -> tuple[Packed, ...]:
+    """Order configs so that the first is the likeliest to be free of findings, which then settles them at once."""
+
+    def strain(config: Packed) -> tuple[float, ...]:
+        sizes = [value for name, value in config.items() if name in tiles and type(value) is int and value > 0]
+        warps, stages = (config.get(name) if type(config.get(name)) is int else 3 for name in _OPTIONS[:2])
+        assert warps is not None and stages is not None
+        return warps < 4, stages < 2, sum(abs(math.log2(size) - 6) for size in sizes), abs(warps - 7), stages
+
+    return tuple(sorted({repr(config): config for config in configs}.values(), key=strain))

@@ -1,0 +1,173 @@
+"""Chooses the launches to compile for each kernel, and the guesses to test its findings against."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from perf_sarif.config import TritonSettings
+from perf_sarif.frontends.triton.bundle import Packer
+from perf_sarif.frontends.triton.declared import declared_arguments
+from perf_sarif.frontends.triton.discovery import Definition, Usages
+from perf_sarif.frontends.triton.inference.arguments import Completion
+from perf_sarif.frontends.triton.inference.modules import Evaluator
+from perf_sarif.frontends.triton.inference.search import Route, Search
+from perf_sarif.frontends.triton.inference.statements import CaughtLaunch, Trace
+from perf_sarif.frontends.triton.inference.values import (
+    BLIND,
+    Causes,
+    Object,
+    Tensor,
+    Unknown,
+    bare,
+    causes_of,
+    guesses,
+    settled,
+)
+from perf_sarif.frontends.triton.inference.world import Assumptions, Scale, World
+from perf_sarif.frontends.triton.launches import PackedLaunch, healthiest_first
+
+GUESSED_FAMILIES = 2
+KNOWN_FAMILIES = 8
+GUESSED_SITES = 4
+
+# The scale, whether options take their other side, and whether it is compiled only to test a finding.
+_VARIATIONS: tuple[tuple[Scale, bool, bool], ...] = (
+    ("typical", False, False),
+    ("large", False, False),
+    ("typical", True, False),
+    ("large", True, True),
+    ("small", False, True),
+)
+
+
+def pinned_settings(settings: TritonSettings) -> list[tuple[tuple[str, Any], ...]]:
+    """Pair the config's sizes by position, and cross them with its dtypes."""
+    count = max(map(len, settings.sizes.values()), default=1)
+    sizes = [
+        tuple((name, values[min(i, len(values) - 1)]) for name, values in settings.sizes.items()) for i in range(count)
+    ]
+    dtypes = [(("dtype", name),) for name in settings.dtypes] or [()]
+    return [size + dtype for size, dtype in itertools.product(sizes, dtypes)]
+
+
+class Planner:
+    def __init__(self, run: Evaluator, usages: Usages, search: Search, settings: TritonSettings) -> None:
+        self._run, self._usages, self._search, self._settings = run, usages, search, settings
+
+    def plan(self, definition: Definition) -> list[PackedLaunch]:
+        declared = declared_arguments(self._run, self._settings.launch, definition)
+        ways: list[tuple[Route, CaughtLaunch] | None] = [*self._choose(definition)] or [None]
+        starts = [(ways[0], values) for values in declared] or [(way, {}) for way in ways]
+        planned: dict[str, PackedLaunch] = {}
+        families = itertools.product(enumerate(starts), pinned_settings(self._settings))
+        for family, ((rank, (way, values)), pinned) in enumerate(families):
+            for position, (scale, options_on, on_demand) in enumerate(_VARIATIONS):
+                assumptions = Assumptions(scale, options_on, way[0].assumptions.overrides if way else (), pinned)
+                caught = self._vary(definition, way, assumptions, is_first=position == 0)
+                if caught and (launch := self._pack(definition, caught, way, values)):
+                    is_extra = on_demand or (rank > 0 and position > 0 and not declared)
+                    launch = replace(launch, family=family, on_demand=is_extra)
+                    planned.setdefault(repr((launch.bundle.units, launch.configs)), launch)
+        return list(planned.values())
+
+    def _choose(self, definition: Definition) -> Iterator[tuple[Route, CaughtLaunch]]:
+        """Pick from the caught launches: the best-founded first, then other sites, then other known constants."""
+        constexprs = self._usages.of(definition.kernel.function).constexprs | {"num_warps", "num_stages"}
+
+        def distrust(way: tuple[Route, CaughtLaunch]) -> tuple[int, ...]:
+            route, caught = way
+            values = [settled(each) for each in caught.arguments.values()]
+            nearness = len(os.path.commonprefix([route.host.file.name, definition.file.name]).split("/"))
+            open_values = sum(type(each) is Unknown and not each.axis or BLIND in causes_of(each) for each in values)
+            is_guessed = bool(guesses(_causes(values)))
+            return is_guessed, bool(caught.conflicts), -nearness, open_values, len(route.assumptions.overrides)
+
+        ways = sorted(self._search.found.get(definition.node, ()), key=distrust)
+        sites = list({way[1].node: None for way in ways})[:GUESSED_SITES]
+        firsts = [next(way for way in ways if way[1].node is site) for site in sites]
+        seen: set[str] = set()
+        for way in firsts + ways:
+            is_guessed, arguments = distrust(way)[0], way[1].arguments
+            telling = {
+                name: _essence(value) for name, value in arguments.items() if not is_guessed or name in constexprs
+            }
+            key = repr((way[1].node.lineno, telling))
+            if key not in seen and (way in firsts or len(seen) < (GUESSED_FAMILIES if is_guessed else KNOWN_FAMILIES)):
+                seen.add(key)
+                yield way
+
+    def _vary(
+        self, definition: Definition, way: tuple[Route, CaughtLaunch] | None, assumptions: Assumptions, is_first: bool
+    ) -> CaughtLaunch | None:
+        """Catch the same launch under other assumptions, if the code still makes it and accepts them."""
+        if way is None:
+            site = definition.kernel.function.scope
+            return CaughtLaunch(definition.kernel, {}, definition.node, site, World(assumptions), 0)  # type: ignore[arg-type]
+        route, original = way
+        if is_first and assumptions == route.assumptions:
+            return original
+
+        def same_site(launches: list[CaughtLaunch]) -> list[CaughtLaunch]:
+            return [
+                each for each in launches if each.node is original.node and each.kernel.function.node is definition.node
+            ]
+
+        place = same_site(self._search.repaired(route).trace.launches)
+        again = same_site(self._search.repaired(replace(route, assumptions=assumptions)).trace.launches)
+        index = place.index(original) if original in place else 0
+        caught = again[min(index, len(again) - 1)] if again else None
+        if caught is not None and caught.conflicts <= original.conflicts:
+            return caught
+        return original if is_first else None
+
+    def _pack(
+        self,
+        definition: Definition,
+        caught: CaughtLaunch,
+        way: tuple[Route, CaughtLaunch] | None,
+        declared: dict[str, Any],
+    ) -> PackedLaunch | None:
+        usage = self._usages.of(caught.kernel.function)
+        with self._run.evaluation(caught.world, Trace()):
+            configs = Completion(self._run, caught.kernel, usage).configs(caught.arguments, declared)
+            packer = Packer(self._run, caught.kernel)
+            packed = [{name: packer.pack(value) for name, value in config.items()} for config in configs]
+            causes = {name: _causes([value]) for name, value in configs[0].items()}
+            start = way and (way[0].host.name or way[0].host.file.name)
+            return PackedLaunch(
+                source="declared" if declared else "inferred",
+                site=(caught.scope.module.file or definition.file).locate(caught.node),
+                origin="declared in the config" if declared else f"inferred from {start or 'the kernel alone'}",
+                bundle=packer.bundle,
+                configs=healthiest_first(packed, usage.tiles),
+                constexprs=frozenset(usage.constexprs),
+                guessed=frozenset(name for name, each in causes.items() if guesses(each)),
+                blind=frozenset(name for name, each in causes.items() if BLIND in each),
+                guesses=tuple(caught.world.described(guesses(frozenset().union(*causes.values()))).items()),
+            )
+        return None
+
+
+def _causes(values: list[Any]) -> Causes:
+    """Collect what the compiler can see of these values depends on."""
+    parts: list[Any] = []
+    for value in map(settled, values):
+        if type(value) is Tensor:
+            parts += [value.dtype, value.offset]
+        elif type(value) is Object and value.kind == "descriptor":
+            parts += [value.attributes["base"].dtype, value.attributes["block_shape"]]
+        elif type(value) is Unknown:
+            return frozenset({BLIND})
+        else:
+            parts.append(value)
+    return causes_of(*parts)
+
+
+def _essence(value: Any) -> object:
+    """Reduce a value to what tells two launches apart, leaving out what was guessed."""
+    if guesses(_causes([value])):
+        return "guessed"
+    plain = bare(value)
+    return bare(plain.dtype) if type(plain) is Tensor else plain if isinstance(plain, (int, str, type(None))) else ""

@@ -1,0 +1,129 @@
+"""The project's Python files: parsed once, and found by the names that imports use."""
+
+from __future__ import annotations
+
+import ast
+import importlib.util
+import re
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from perf_sarif.model.findings import Location
+
+LARGEST_FILE = 5 * 1024 * 1024
+
+Function = ast.FunctionDef
+
+_NEVER_THE_PROJECTS = {"torch", "triton", *sys.stdlib_module_names}
+
+
+@dataclass(eq=False)
+class SourceFile:
+    path: Path
+    name: str  # relative to the root, with forward slashes
+
+    @cached_property
+    def _decoded(self) -> tuple[str, str]:
+        try:
+            if self.path.stat().st_size > LARGEST_FILE:
+                return "", f"it is larger than {LARGEST_FILE // 2**20} MB"
+            return importlib.util.decode_source(self.path.read_bytes()), ""
+        except (OSError, SyntaxError, UnicodeError) as error:
+            return "", f"it can't be read as Python source ({getattr(error, 'strerror', None) or error})"
+
+    @property
+    def text(self) -> str:
+        return self._decoded[0]
+
+    @cached_property
+    def _parsed(self) -> tuple[ast.Module, str, int]:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # the project's invalid escapes aren't our business
+                return ast.parse(self.text), self._decoded[1], 1
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            version = ".".join(map(str, sys.version_info[:2]))
+            cause = f"Python {version} can't parse it ({getattr(error, 'msg', None) or error})"
+            return ast.Module([], []), cause, getattr(error, "lineno", None) or 1
+
+    @property
+    def tree(self) -> ast.Module:
+        return self._parsed[0]
+
+    @property
+    def problem(self) -> tuple[str, Location] | None:
+        _, cause, line = self._parsed
+        filled = [number for number, text in enumerate(self.lines, 1) if text.strip()]
+        line = max((number for number in filled if number <= line), default=min(filled, default=1))
+        return (cause, Location(self.name, line, text=self.lines[line - 1])) if cause else None
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(re.findall(r"\w+", self.text))
+
+    @cached_property
+    def functions(self) -> dict[Function, ast.AST]:
+        """Map every function, however deeply nested, to the function, class or module that holds it."""
+        return dict(_functions(self.tree, self.tree))
+
+    def locate(self, node: ast.expr | ast.stmt, anchor: str = "") -> Location:
+        text = self.lines[node.lineno - 1]
+        raw = text.encode()  # ast counts bytes
+        start = len(raw[: node.col_offset].decode())
+        end = len(raw[: node.end_col_offset].decode()) if node.end_lineno == node.lineno else len(text.rstrip())
+        if isinstance(node, (Function, ast.ClassDef)):
+            start = max(start, text.find(f" {node.name}", start) + 1)
+            end = start + len(node.name)
+        return Location(self.name, node.lineno, start + 1, end + 1, text, anchor)
+
+
+def _functions(node: ast.AST, holder: ast.AST) -> Iterator[tuple[Function, ast.AST]]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, Function):
+            yield child, holder
+        if not isinstance(child, ast.expr):
+            yield from _functions(child, child if isinstance(child, (Function, ast.ClassDef)) else holder)
+
+
+class Project:
+    def __init__(self, root: Path, paths: Sequence[Path]) -> None:
+        self.root = root
+        self._files: dict[Path, SourceFile] = {}
+        self._imports: dict[tuple[Path, str], Path | None] = {}
+        self.scanned = [self.file(path) for path in paths]
+        packages = {path.parent for path in paths if path.name == "__init__.py"}
+        self._import_roots = sorted({root / "src", root / "python", *({each.parent for each in packages} - packages)})
+
+    def file(self, path: Path) -> SourceFile:
+        if path not in self._files:
+            self._files[path] = SourceFile(path, path.relative_to(self.root).as_posix())
+        return self._files[path]
+
+    def module_at(self, stem: Path) -> Path | None:
+        """Return the file, or the folder of a namespace package, for a path without its suffix."""
+        candidates = (stem / "__init__.py", stem.with_name(f"{stem.name}.py"), stem)
+        return next((path for path in candidates if path.is_relative_to(self.root) and path.exists()), None)
+
+    def find_import(self, dotted: str, importer: SourceFile) -> Path | None:
+        """Resolve an absolute import as the project's own set-up most likely would."""
+        key = (importer.path.parent, dotted)
+        if key not in self._imports:
+            parts = dotted.split(".")
+            above = [folder for folder in importer.path.parents if folder.is_relative_to(self.root.parent)]
+            packages = [folder for folder in above if (folder / "__init__.py").exists()]
+            roots = [*(folder for folder in above if folder not in packages), *self._import_roots, *packages]
+            found = [] if parts[0] in _NEVER_THE_PROJECTS else [self.module_at(each.joinpath(*parts)) for each in roots]
+            files = [path for path in found if path and path.suffix == ".py"]
+            folders = (
+                [path for path in found if path and path.is_dir() and any(path.glob("**/*.py"))] if not files else []
+            )
+            self._imports[key] = next(iter(files + folders), None)
+        return self._imports[key]

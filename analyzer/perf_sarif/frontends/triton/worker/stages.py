@@ -1,0 +1,224 @@
+"""Runs Triton's pipeline in two halves: source to TTGIR, which is cheap, and TTGIR to machine code."""
+
+import hashlib
+import importlib
+import math
+import os
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from triton._C.libtriton import ir
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource, make_backend
+from triton.compiler.errors import CompilationError
+from triton.runtime import driver
+from triton.runtime.jit import create_function_from_signature
+
+from .program import Program, unit_file
+
+_SNAPSHOT = "snapshot.ttgir"
+_FOREIGN_ASSEMBLY = {
+    "hip": (re.compile(r'inline_asm "[^"]*\b[a-z]\w+\.\w+'), "it holds inline PTX"),
+    "cuda": (re.compile(r'inline_asm "(?:\\0A|\s)*(?:[vs]|ds)_\w+'), "it holds inline AMDGCN"),
+}
+
+
+class Refusal(Exception):
+    """We stopped the compile; the compiler didn't."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+@dataclass
+class _Driver:
+    """Answers `tl.target_info`, the one thing in a kernel that asks the driver."""
+
+    target: Any
+
+    def get_current_target(self) -> Any:
+        return self.target
+
+
+@dataclass
+class _Lowered:
+    job: dict[str, Any]
+    module: Any
+    context: Any
+    metadata: dict[str, Any]
+    later_stages: dict[str, Any]
+
+
+class Stages:
+    def __init__(self, log: Path) -> None:
+        self._log = log
+        self._last: _Lowered | None = None
+
+    def lower(self, job: dict[str, Any]) -> dict[str, Any]:
+        self._take_log()
+        self._last = None
+        try:
+            return self._lower(job)
+        except Exception as error:
+            return {"failure": _failure(error, job["units"]), "log": self._take_log()}
+
+    def _lower(self, job: dict[str, Any]) -> dict[str, Any]:
+        target = GPUTarget(*job["target"])
+        driver.set_active(_Driver(target))
+        backend = make_backend(target)
+        program = Program(job["units"])
+        kernel = program.unit(0)
+        keywords = {name: program.decode(value) for name, value in job["arguments"].items()}
+        keywords.setdefault("debug", bool(kernel.debug))
+        binder = create_function_from_signature(kernel.signature, kernel.params, backend)
+        positional = [keywords.pop(name) for name in _positional_names(kernel)]
+        rest = keywords.pop(_rest_name(kernel), ())
+        bound, specialization, given_options = binder(*positional, *rest, **keywords)
+        known_options = vars(backend.parse_options({}))
+        for name in given_options.keys() - known_options.keys():
+            raise Refusal("foreign", f"its launch passes {name}, which this back end rejects")
+        options, signature, constants, attributes = kernel._pack_args(
+            backend, keywords, bound, specialization, given_options
+        )
+        source = _source_type(kernel)(kernel, signature, constants, attributes)
+
+        context = ir.context()
+        ir.load_dialects(context)
+        backend.load_dialects(context)
+        stages: dict[str, Any] = {}
+        backend.add_stages(stages, options, source.language)
+        metadata = {"hash": "", "target": target, **vars(options)}
+        codegen = backend.get_codegen_implementation(options)
+        module = source.make_ir(target, options, codegen, backend.get_module_map(), context)
+        while "ttgir" in stages:
+            name = next(iter(stages))
+            module = stages.pop(name)(module, metadata)
+            if name != "ttgir":
+                _check_size(module.str_nodebug(), job.get("largest_tile"))
+        bare = module.str_nodebug()
+        pattern, reason = _FOREIGN_ASSEMBLY[target.backend]
+        if pattern.search(bare):
+            raise Refusal("foreign", reason)
+
+        self._last = _Lowered(job, module, context, metadata, stages)
+        # num_stages has done its work by now, so configs that differ in nothing else can share the second half.
+        later_options = {name: value for name, value in given_options.items() if name != "num_stages"}
+        return {
+            "ttgir": module.str(),
+            "digest": hashlib.sha256(repr((bare, sorted(later_options.items()))).encode()).hexdigest(),
+            "warps": options.num_warps,
+            "stages": options.num_stages,
+            "debug": bool(options.debug),
+            "assembler_options": getattr(options, "ptx_options", None) or "",
+            "unspecialized": _unspecialized(kernel),
+            "log": self._take_log(),
+        }
+
+    def assemble(self, job: dict[str, Any], disassembler: str) -> dict[str, Any]:
+        if self._last is None or self._last.job != job:
+            reply = self.lower(job)
+            if self._last is None:
+                return reply
+        lowered, self._last = self._last, None
+        try:
+            return self._assemble(lowered, disassembler)
+        except Exception as error:
+            return {"failure": _failure(error, []), "log": self._take_log()}
+
+    def _assemble(self, lowered: _Lowered, disassembler: str) -> dict[str, Any]:
+        # Each op now gets its own line as its location, so that every instruction names the op that made it.
+        lowered.module.create_location_snapshot(_SNAPSHOT)
+        snapshot = Path(_SNAPSHOT).read_text(encoding="utf-8")
+        outputs = {}
+        output = lowered.module
+        for name, stage in lowered.later_stages.items():
+            outputs[name] = output = stage(output, lowered.metadata)
+            if name == "amdgcn":
+                break
+        log = self._take_log()
+        sass = ""
+        if "cubin" in outputs and (re.search(r"\b[1-9]\d* bytes stack frame", log) or "acq_rel" in snapshot):
+            sass = _disassemble(outputs["cubin"], disassembler)
+        return {
+            "assembly": _without_debug_sections(outputs.get("ptx") or outputs["amdgcn"]),
+            "sass": sass,
+            "module_line": snapshot.count("\n", 0, snapshot.index("module attributes")) + 1,
+            "shared": lowered.metadata["shared"],
+            "tensor_memory": lowered.metadata.get("tmem_size") or 0,
+            "warps": lowered.metadata["num_warps"],
+            "log": log,
+        }
+
+    def _take_log(self) -> str:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        text = self._log.read_text(encoding="utf-8", errors="replace")
+        os.truncate(self._log, 0)
+        return text
+
+
+def _source_type(kernel: Any) -> Any:
+    if kernel.is_gluon():
+        return importlib.import_module("triton.experimental.gluon._runtime").GluonASTSource
+    return ASTSource
+
+
+def _rest_name(kernel: Any) -> str:
+    return next((p.name for p in kernel.signature.parameters.values() if p.kind is p.VAR_POSITIONAL), "")
+
+
+def _positional_names(kernel: Any) -> list[str]:
+    """Name the parameters before `*args`, which can't be passed by keyword beside it."""
+    rest = _rest_name(kernel)
+    return list(kernel.arg_names[: kernel.arg_names.index(rest)]) if rest else []
+
+
+def _unspecialized(kernel: Any) -> dict[str, str]:
+    """Say for each parameter what, in the kernel's head, limits what the binder may tell the compiler."""
+    reasons = {}
+    for parameter in kernel.params:
+        if parameter.do_not_specialize:
+            reasons[parameter.name] = "do_not_specialize"
+        elif parameter.do_not_specialize_on_alignment:
+            reasons[parameter.name] = "do_not_specialize_on_alignment"
+        elif parameter.annotation_type:
+            reasons[parameter.name] = parameter.annotation_type
+    return reasons
+
+
+def _check_size(text: str, largest_tile: int | None) -> None:
+    if largest_tile is None:
+        return
+    for shape in sorted(set(re.findall(r"tensor<((?:\d+x)+)", text))):
+        if math.prod(map(int, shape[:-1].split("x"))) > largest_tile:
+            raise Refusal("oversized", f"the guessed sizes give a {shape[:-1]} tile")
+
+
+def _disassemble(cubin: bytes, disassembler: str) -> str:
+    Path("kernel.cubin").write_bytes(cubin)
+    listing = subprocess.run([disassembler, "-c", "-g", "kernel.cubin"], capture_output=True, text=True, check=True)
+    return re.sub(r"[ \t]+", " ", listing.stdout)
+
+
+def _without_debug_sections(assembly: str) -> str:
+    return re.sub(r"(?ms)^\s*\.section\s+\.debug_abbrev.*?(?=^\s*\.amdgpu_metadata|\Z)", "", assembly)
+
+
+def _failure(error: BaseException, units: list[dict[str, Any]]) -> dict[str, Any]:
+    """Describe the root cause, and the places in the project that led to it, outermost first."""
+    sources = {unit["source"].strip(): index for index, unit in enumerate(units)}
+    places = []
+    root = error
+    while True:
+        if isinstance(root, CompilationError) and (root.src or "").strip() in sources and hasattr(root.node, "lineno"):
+            places.append([unit_file(sources[root.src.strip()]), root.node.lineno, root.node.col_offset + 1])
+        if root.__cause__ is None:
+            break
+        root = root.__cause__
+    message = (root.error_message or "") if isinstance(root, CompilationError) else str(root)
+    return {"kind": getattr(root, "kind", type(root).__name__), "message": message, "places": places}

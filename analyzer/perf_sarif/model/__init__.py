@@ -1,0 +1,1 @@
+"""Frozen, typed data that the other layers pass to each other."""

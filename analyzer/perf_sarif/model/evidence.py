@@ -1,0 +1,174 @@
+"""What one compile showed, in terms that every language shares. Rules read nothing else."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Frame(Struct, frozen=True, array_like=True):
+    """A place in the text that the compiler was given. Its frontend maps it to the user's file."""
+
+    file: str
+    line: int
+    column: int
+
+
+Site = tuple[Frame, ...]
+"""The user's frames of one op, innermost first. Empty means the kernel as a whole."""
+
+MatrixUnit = Literal["fma", "mma.sync", "wgmma", "tcgen05", "mfma", "wmma"]
+
+
+class Op(Struct, frozen=True):
+    site: Site
+    text: str  # a short form, such as "tt.load 64x32xf16"
+    loop: Site | None = None  # the innermost loop around it
+
+
+class Dot(Struct, frozen=True):
+    op: Op
+    unit: MatrixUnit
+    m: int
+    n: int
+    k: int
+    batched: bool
+    operand_type: str
+    operand_bits: int
+    precision: str = ""
+    spelled_out: bool = False  # written as a broadcast multiply and a sum
+
+
+class Obstacle(Struct, frozen=True):
+    """What keeps the compiler from proving that a wide access is safe."""
+
+    kind: Literal["unit-stride", "alignment", "mask", "misaligned", "index"]
+    subject: str  # an argument's name, or an op
+    value: int | None = None  # the argument's value at launch
+    hidden_by: str = ""  # "do_not_specialize", an annotation's type, "load" or "loaded pointer"
+    site: Site = ()
+
+
+class Access(Struct, frozen=True):
+    """A global load or store of a whole tile."""
+
+    op: Op
+    is_store: bool
+    element_bytes: int
+    elements: int
+    per_thread: int
+    loop_depth: int
+    width: int | None = None  # bytes per instruction, as the assembly has it
+    instructions: str = ""  # such as "32 ld.global.b16"
+    possible_width: int | None = None  # bytes that the addresses and masks at launch would allow
+    obstacle: Obstacle | None = None
+    lane_stride: int | None = None  # bytes between neighbouring lanes; None for a gather
+    sectors: int | None = None  # 32-byte sectors that one instruction of one warp touches
+    needed_sectors: int | None = None
+    tile_density: float = 1.0  # the share of the touched sectors' bytes that the whole tile uses
+    stride_arguments: tuple[str, ...] = ()  # arguments that set the distance between lanes
+
+
+StallReason = Literal[
+    "one-stage", "outer-loop", "while-loop", "conditional", "barrier", "narrow", "transposed", "refused", "unknown"
+]
+
+
+class Stall(Struct, frozen=True):
+    """A load whose dot waits for it within the same iteration."""
+
+    load: Op
+    dot: Op
+    reason: StallReason
+    tile_bytes: int
+    trips: int | None = None
+    compiler_words: str = ""
+    culprit: Site = ()
+
+
+class SharedTraffic(Struct, frozen=True):
+    """An op that moves a tile through shared memory."""
+
+    op: Op
+    kind: Literal["conversion", "read", "write"]
+    tile_bytes: int
+    element_bytes: int
+    width: int  # bytes per instruction
+    instructions: str
+    origin: Site = ()  # the load that the tile came from
+    between: str = ""  # for a conversion, the two layouts
+
+
+class DoubleOp(Struct, frozen=True):
+    op: Op
+    elements: int
+    origin: str  # where the 64-bit value came from
+    explicit: bool  # the author cast to it
+
+
+class Atomic(Struct, frozen=True):
+    op: Op
+    ordering: str
+    elements: int
+    result_used: bool
+    fences: str = ""  # such as "1 buffer_wbl2, 1 buffer_inv"
+
+
+class Buffer(Struct, frozen=True):
+    """A tile that holds shared memory or registers."""
+
+    op: Op
+    name: str
+    shape: str
+    size: int  # bytes of shared memory, or registers per thread
+    copies: int = 1
+
+
+class LocalTraffic(Struct, frozen=True):
+    """Instructions at one op that move a thread's data to or from local or scratch memory."""
+
+    op: Op
+    size: int
+    is_spill: bool
+
+
+Topic = Literal["mma", "vectorization", "pipelining", "serialization", "injected-wait", "success", "other"]
+
+
+class Remark(Struct, frozen=True):
+    op: Op
+    source: str  # the pass or tool
+    text: str
+    topic: Topic = "other"
+    from_backend: bool = False
+
+
+class Resources(Struct, frozen=True):
+    registers: int
+    spill_bytes: int  # per thread, summed over the instructions that store spills
+    stack_bytes: int
+    shared_bytes: int
+    tensor_memory_columns: int
+    warps: int
+    occupancy: float  # resident warps over the most that the GPU allows
+    spilled_registers: int | None = None  # AMD's own count, which includes moves to accumulator registers
+
+
+class Evidence(Struct, frozen=True):
+    architecture: str
+    warps: int
+    stages: int
+    hand_scheduled: bool = False  # the author chose layouts and instructions, as in Gluon
+    resources: Resources | None = None  # None until the back end has run
+    lines: frozenset[tuple[str, int]] = frozenset()  # the source lines that made any code
+    dots: tuple[Dot, ...] = ()
+    accesses: tuple[Access, ...] = ()
+    stalls: tuple[Stall, ...] = ()
+    shared_traffic: tuple[SharedTraffic, ...] = ()
+    double_ops: tuple[DoubleOp, ...] = ()
+    has_double_data: bool = False
+    atomics: tuple[Atomic, ...] = ()
+    shared_buffers: tuple[Buffer, ...] = ()
+    live_tensors: tuple[Buffer, ...] = ()  # the largest at the point of highest register pressure
+    local_traffic: tuple[LocalTraffic, ...] = ()
+    remarks: tuple[Remark, ...] = ()
+    debug_settings: tuple[str, ...] = ()

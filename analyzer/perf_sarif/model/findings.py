@@ -1,0 +1,80 @@
+"""Findings, from what a rule sees in one variant to what a report shows."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from perf_sarif.model.evidence import Site
+
+Level = Literal["note", "warning", "error"]
+StepKind = Literal["launch", "source", "ir", "pass", "backend"]
+State = Literal["new", "worse", "unchanged", "fixed", "unknown"]
+
+RANK: dict[Level, int] = {"note": 0, "warning": 1, "error": 2}
+
+
+class Clue(Struct, frozen=True):
+    """A flow step whose place is still the compiler's."""
+
+    kind: StepKind
+    site: Site
+    message: str
+
+
+class Observation(Struct, frozen=True):
+    """What one rule sees in one variant."""
+
+    rule: str
+    site: Site
+    level: Level  # the most that triage may give it
+    message: str
+    clues: tuple[Clue, ...]
+    fix: str = ""
+    arguments: tuple[str, ...] = ()  # arguments whose exact values it needs
+    call: str = ""  # the name of the call to underline, such as "load"
+    size: int = 0  # how bad it is, in a unit of the rule's own; the worst speaks for its line
+
+
+class Location(Struct, frozen=True):
+    """A stretch of one line. Columns count code points from 1; the end is exclusive."""
+
+    path: str
+    line: int
+    column: int = 1
+    end_column: int = 1
+    text: str = ""  # the whole line
+    anchor: str = ""  # names the function and statement, so that it survives moved lines and reformatting
+
+
+class Step(Struct, frozen=True):
+    kind: StepKind
+    location: Location
+    message: str
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    rule: str
+    level: Level
+    path: str
+    line: int
+    column: int
+    end_column: int
+    source: str
+    kernel: str
+    message: str
+    fix: str = ""
+    flow: tuple[Step, ...] = ()
+    kernels: tuple[str, ...] = ()
+    architectures: tuple[str, ...] = ()
+    fingerprint: str = ""
+    suppressed: str | None = None  # the comment's reason
+    state: State | None = None
+
+
+class RuleInfo(Struct, frozen=True):
+    """A rule's documentation, as reports need it."""
+
+    id: str
+    summary: str
+    description: str
+    markdown: str

@@ -1,0 +1,83 @@
+"""What a frontend plans to compile, and the protocol through which the rest of a scan has it compiled."""
+
+from collections.abc import Sequence
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from perf_sarif.model.evidence import Evidence, Site
+from perf_sarif.model.findings import Location
+from perf_sarif.model.scan import Argument, LaunchSource
+
+
+class Launch(Struct, frozen=True):
+    """One way to start a kernel. Launches of one family differ only in what was guessed."""
+
+    source: LaunchSource
+    site: Location
+    origin: str  # such as "inferred from rms_norm"
+    arguments: tuple[Argument, ...]
+    tuning: str  # the arguments that shape the code, such as "BLOCK=64, num_warps=4"
+    configs: tuple[str, ...]  # a label for each, the likeliest to be healthy first
+    family: int
+    guesses: tuple[tuple[str, str], ...] = ()  # what was guessed, and as what
+    blind: frozenset[str] = frozenset()  # arguments guessed with no hint from a launch site
+    on_demand: bool = False  # compiled only to test whether a finding rests on a guess
+    doubt: str = ""  # why no finding from it can be more than a note
+
+
+class Failure(Struct, frozen=True):
+    kind: Literal[
+        "rejected",  # the compiler refuses the kernel, whatever was guessed
+        "unanalyzed",  # a guess, a missing piece or a time-out is, or may be, to blame
+        "foreign",  # the kernel is meant for another vendor
+    ]
+    message: str
+    remedy: str = ""
+    site: Site = ()
+
+
+class Compiled(Struct, frozen=True):
+    result: Evidence | Failure
+    cached: bool
+
+
+class Job(Protocol):
+    """One kernel on one architecture: the unit of work."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def language(self) -> str: ...
+
+    @property
+    def architecture(self) -> str: ...
+
+    @property
+    def head(self) -> Location: ...
+
+    @property
+    def head_lines(self) -> range:
+        """Return the lines on which a comment speaks for the whole kernel."""
+
+    @property
+    def cost(self) -> int:
+        """Estimate the compile time, in any unit, so that the longest jobs start first."""
+
+    def launches(self) -> Sequence[Launch] | Failure:
+        """Return the launches to compile, or why there are none. May run the compiler's front end."""
+
+    def compile(self, launch: int, config: int, *, backend: bool) -> Compiled:
+        """Compile one variant, up to the IR or through the back end."""
+
+    def locate(self, launch: int, site: Site, call: str = "") -> list[Location]:
+        """Map a site to the user's files, innermost frame first. Never empty."""
+
+
+class Plan(Struct, frozen=True):
+    """What one frontend found."""
+
+    jobs: Sequence[Job]
+    tools: dict[str, str]  # the compilers' versions
+    notices: Sequence[str] = ()

@@ -1,0 +1,24 @@
+"""Writes a scan in each format. Knows only the model."""
+
+from collections.abc import Callable, Mapping
+
+import msgspec
+
+from perf_sarif.model.findings import Level, RuleInfo
+from perf_sarif.model.scan import Scan
+from perf_sarif.reports.sarif import render_sarif
+from perf_sarif.reports.text import render_text
+
+Renderer = Callable[[Scan, Level, Mapping[str, RuleInfo]], str]
+
+
+def render_json(scan: Scan, min_level: Level, rules: Mapping[str, RuleInfo]) -> str:
+    return msgspec.json.format(msgspec.json.encode(scan).decode(), indent=1) + "\n"
+
+
+FORMATS: dict[str, Renderer] = {
+    "text": lambda scan, min_level, rules: render_text(scan, min_level).plain,
+    "sarif": render_sarif,
+    "json": render_json,
+}
+EXTENSIONS = {".txt": "text", ".sarif": "sarif", ".json": "json"}

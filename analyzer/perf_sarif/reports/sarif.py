@@ -1,0 +1,83 @@
+"""SARIF 2.1.0, as GitHub code scanning reads it."""
+
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote
+
+import sarif_om as om
+from jschema_to_python.to_json import to_json
+
+from perf_sarif.model.findings import RANK, Finding, Level, Location, RuleInfo
+from perf_sarif.model.scan import Scan
+
+MOST_RESULTS = 25_000
+
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+# Brackets would make links, braces placeholders, and GitHub drops backticks.
+_ESCAPES = str.maketrans({"\\": "\\\\", "[": "\\[", "]": "\\]", "{": "(", "}": ")", "`": "'"})
+
+
+def render_sarif(scan: Scan, min_level: Level, rules: Mapping[str, RuleInfo]) -> str:
+    findings, notices = scan.shown(min_level), list(scan.notices)
+    if len(findings) > MOST_RESULTS:
+        notices.append(f"Only the {MOST_RESULTS:,} most severe of {len(findings):,} results fit GitHub's limit.")
+        findings = sorted(findings, key=lambda finding: -RANK[finding.level])[:MOST_RESULTS]
+    version = scan.tools["perf-sarif"]
+    driver = om.ToolComponent(
+        name="perf-sarif",
+        full_name=f"perf-sarif {version}",
+        version=version,
+        semantic_version=version,
+        rules=[_rule(info) for info in rules.values()],
+    )
+    notifications = [om.Notification(message=_message(notice), level="note") for notice in notices]
+    indices = {rule: index for index, rule in enumerate(rules)}
+    run = om.Run(
+        tool=om.Tool(driver=driver),
+        column_kind="unicodeCodePoints",
+        invocations=[om.Invocation(execution_successful=True, tool_execution_notifications=notifications or None)],
+        results=[_result(finding, indices[finding.rule]) for finding in findings],
+        properties={"architectures": list(scan.architectures), "tools": scan.tools},
+    )
+    return str(to_json(om.SarifLog(runs=[run], version="2.1.0", schema_uri=_SCHEMA))) + "\n"
+
+
+def _message(text: str) -> Any:
+    return om.Message(text=text.translate(_ESCAPES))
+
+
+def _rule(info: RuleInfo) -> Any:
+    # No default level is set: the writer leaves out a result's level of "warning", and the default would then apply.
+    return om.ReportingDescriptor(
+        id=info.id,
+        name=info.id.title().replace("-", ""),
+        short_description=om.MultiformatMessageString(text=info.summary),
+        full_description=om.MultiformatMessageString(text=info.description),
+        help=om.MultiformatMessageString(text=info.description, markdown=info.markdown),
+        properties={"tags": ["performance", "gpu"], "precision": "high"},
+    )
+
+
+def _location(place: Location, message: str | None = None) -> Any:
+    region = om.Region(start_line=place.line, start_column=place.column)
+    if place.end_column > place.column:
+        region.end_column = place.end_column
+    physical = om.PhysicalLocation(artifact_location=om.ArtifactLocation(uri=quote(place.path)), region=region)
+    return om.Location(physical_location=physical, message=_message(message) if message else None)
+
+
+def _result(finding: Finding, rule_index: int) -> Any:
+    steps = [
+        om.ThreadFlowLocation(location=_location(step.location, step.message), kinds=[step.kind])
+        for step in finding.flow
+    ]
+    return om.Result(
+        rule_id=finding.rule,
+        rule_index=rule_index,
+        level=finding.level,
+        message=_message(f"{finding.message} {finding.fix}".strip()),
+        locations=[_location(Location(finding.path, finding.line, finding.column, finding.end_column))],
+        code_flows=[om.CodeFlow(thread_flows=[om.ThreadFlow(locations=steps)])] if steps else None,
+        partial_fingerprints={"perfSarif/v1": finding.fingerprint},
+        properties={"kernels": list(finding.kernels), "architectures": list(finding.architectures)},
+    )

@@ -1,0 +1,93 @@
+"""The report for a terminal."""
+
+import re
+from collections import Counter
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from perf_sarif.model.findings import Finding, Level, Step
+from perf_sarif.model.scan import Scan
+
+_COLOURS = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
+_LONGEST_SOURCE_LINE = 240
+
+
+def printable(text: str) -> str:
+    """Keep users' text from steering the terminal, or from reading as a command in a CI log."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e]", " ", text).replace("##[", "# #[")
+
+
+def _line(text: str) -> str:
+    return re.sub(r"^(\s*)::", r"\1./::", printable(text))
+
+
+def render_text(scan: Scan, min_level: Level) -> Text:
+    text = Text()
+    for finding in scan.shown(min_level):
+        _append_finding(text, finding)
+    for notice in scan.notices:
+        text.append("notice: ", "bold").append(printable(notice) + "\n")
+    return text.append(summary(scan, min_level) + "\n", "bold")
+
+
+def _append_finding(text: Text, finding: Finding) -> None:
+    text.append(_line(f"{finding.path}:{finding.line}:{finding.column}: "), "bold")
+    text.append(f"{finding.level}[{finding.rule}]", _COLOURS[finding.level]).append(f": {printable(finding.message)}\n")
+    source = printable(finding.source)[:_LONGEST_SOURCE_LINE]
+    if source.strip():
+        before, marked = source[: finding.column - 1], source[finding.column - 1 : finding.end_column - 1]
+        text.append(f"{finding.line:>5} | ", "dim").append(source + "\n")
+        text.append("      | ", "dim").append(
+            " " * cell_len(before) + "^" * cell_len(marked) + "\n", _COLOURS[finding.level]
+        )
+    for step in finding.flow:
+        if step.kind != "source" or not _is_at(step, finding):
+            text.append(f"  {step.kind:<8}", "dim").append(printable(_place(step, finding) + step.message) + "\n")
+    if finding.fix:
+        text.append("  fix     ", "green").append(printable(finding.fix) + "\n")
+    text.append("\n")
+
+
+def _is_at(step: Step, finding: Finding) -> bool:
+    return (step.location.path, step.location.line) == (finding.path, finding.line)
+
+
+def _place(step: Step, finding: Finding) -> str:
+    if _is_at(step, finding):
+        return ""
+    is_near = step.location.path == finding.path and step.kind != "launch"
+    return f"line {step.location.line}: " if is_near else f"{step.location.path}:{step.location.line}  "
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def summary(scan: Scan, min_level: Level) -> str:
+    active = [finding for finding in scan.findings if finding.suppressed is None]
+    levels = Counter(finding.level for finding in active)
+    found = ", ".join(_count(levels[level], level) for level in ("error", "warning", "note"))
+    if hidden := len(active) - len(scan.shown(min_level)):
+        found += f" ({hidden:,} hidden; show them with --min-level note)"
+    if suppressed := len(scan.findings) - len(active):
+        found += f"; {suppressed:,} suppressed"
+    lines = [found + "."]
+    for architecture in scan.architectures:
+        outcomes = [each for kernel in scan.kernels for each in kernel.outcomes if each.architecture == architecture]
+        statuses = Counter(outcome.status for outcome in outcomes)
+        line = f"{architecture}: {statuses['analyzed']:,} of {_count(len(outcomes) - statuses['skipped'], 'kernel')} analysed"
+        if statuses["skipped"]:
+            line += f"; {statuses['skipped']:,} more skipped as meant for other GPUs"
+        variants = (variant for outcome in outcomes if outcome.status == "analyzed" for variant in outcome.variants)
+        if failed := sum(variant.failure is not None for variant in variants):
+            line += f"; {_count(failed, 'variant')} of those didn't compile (the JSON says why)"
+        lines.append(line + ".")
+    sources = Counter(kernel.launch for kernel in scan.kernels if kernel.status == "analyzed")
+    launches = "Launches: " + ", ".join(f"{number:,} {source}" for source, number in sorted(sources.items())) + ". "
+    tools = ", ".join(f"{name} {version}" for name, version in scan.tools.items())
+    stats = scan.stats
+    lines.append(
+        f"{launches * bool(sources)}{_count(stats.variants, 'variant')}, {stats.cached:,} from the cache, in {stats.seconds:.1f} s ({tools})."
+    )
+    return "\n".join(lines)

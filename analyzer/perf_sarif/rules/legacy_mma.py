@@ -1,0 +1,68 @@
+from collections.abc import Iterator
+
+from perf_sarif.config import Budget
+from perf_sarif.model.evidence import Dot, Evidence
+from perf_sarif.model.findings import Clue, Observation
+from perf_sarif.rules.examples import matmul
+from perf_sarif.rules.rule import Example, Rule
+from perf_sarif.targets import Target
+
+SMALLEST_WORK = 16 * 64 * 64
+
+
+def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observation]:
+    if target.best_mma not in ("wgmma", "tcgen05") or evidence.hand_scheduled:
+        return
+    for dot in evidence.dots:
+        if dot.unit != "mma.sync" or dot.operand_type == "f64":  # only mma.sync takes doubles
+            continue
+        cause, fix = _cause(dot, evidence.warps, target.best_mma)
+        remark = next(
+            (each.text for each in evidence.remarks if each.topic == "mma" and each.op.site == dot.op.site), ""
+        )
+        decision = "tritongpu-accelerate-matmul chose MMA v2" + (f': "{remark}"' if remark else "")
+        work = dot.m * dot.n * dot.k
+        yield Observation(
+            RULE.id,
+            dot.op.site,
+            "warning" if fix and work >= SMALLEST_WORK else "note",
+            f"This dot runs on mma.sync, not {target.best_mma}, on {target.name}: {cause}.",
+            (Clue("ir", dot.op.site, dot.op.text), Clue("pass", dot.op.site, decision)),
+            fix,
+            call="dot",
+            size=work,
+        )
+
+
+def _cause(dot: Dot, warps: int, unit: str) -> tuple[str, str]:
+    """Name the first of the compiler's conditions that the dot fails, and the remedy."""
+    least_k = 256 // dot.operand_bits
+    if dot.batched:
+        return f"it is batched, and {unit} takes only two-dimensional tiles", "Give each batch its own program."
+    if dot.m % 64:
+        swap = f", or swap the operands so that its {dot.n} columns become the rows" * (dot.n % 64 == 0)
+        return f"its tile has {dot.m} rows and {unit} needs 64", f"Use a tile of at least 64 rows{swap}."
+    if warps % 4 or (unit == "tcgen05" and warps > 8):
+        needed = "4 or 8" if unit == "tcgen05" else "a multiple of 4"
+        return f"num_warps is {warps} and {unit} needs {needed}", "Set num_warps to 4 or 8."
+    if dot.k < least_k:
+        return (
+            f"its K is {dot.k} and {unit} needs {least_k} for {dot.operand_type}",
+            f"Use a K tile of at least {least_k}.",
+        )
+    if dot.n % 16:
+        return f"its tile has {dot.n} columns, too few for {unit}", "Use a tile of at least 16 columns."
+    return f"its shape allows {unit}, so the cause is its types or the compiler's version", ""
+
+
+RULE = Rule(
+    id="legacy-mma",
+    summary="A dot fell back from wgmma or tcgen05 to mma.sync",
+    what=f"""A dot that uses the older mma.sync instructions on sm_90 or sm_100, with the condition that it fails: 64 rows,
+        a multiple of 4 warps, a wide enough K, no batch. Dots of under {SMALLEST_WORK:,} multiplications are notes.""",
+    why="mma.sync is synchronous and takes its operands from registers, so it reaches only part of these GPUs' throughput.",
+    ignore_when="The problem has few rows, as in decoding, and is bound by memory.",
+    example=Example("sm_90", matmul("BM=32, BN=128, BK=64"), ("BM=32", "BM=64")),
+    check=check,
+    needs_backend=False,
+)

@@ -1,0 +1,55 @@
+from collections.abc import Iterator
+
+from perf_sarif.config import Budget
+from perf_sarif.model.evidence import Evidence
+from perf_sarif.model.findings import Clue, Observation
+from perf_sarif.rules.examples import elementwise
+from perf_sarif.rules.rule import Example, Rule
+from perf_sarif.targets import Target
+
+_SLOW_PATH_ONLY = ("math.sin", "math.cos", "tt.extern_elementwise")
+_NOT_THE_AUTHORS = ("tt.print", "tt.assert", "tt.call", "tt.func")
+
+
+def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observation]:
+    traffic = [each for each in evidence.local_traffic if not each.is_spill]
+    traffic = [each for each in traffic if not each.op.text.startswith(_NOT_THE_AUTHORS)]
+    if not traffic or evidence.resources is None:
+        return
+    worst = max(traffic, key=lambda each: (not each.op.text.startswith(_SLOW_PATH_ONLY), each.size))
+    memory, tool = ("local", "ptxas") if target.vendor == "nvidia" else ("scratch", "LLVM")
+    message = (
+        f"This operation keeps an array in {memory} memory on {target.name}: "
+        f"the kernel has a stack of {evidence.resources.stack_bytes:,} bytes per thread."
+    )
+    clues = (
+        Clue("ir", worst.op.site, worst.op.text),
+        Clue(
+            "backend",
+            worst.op.site,
+            f"{tool} emitted {worst.size:,} bytes of {memory} loads and stores that aren't spills",
+        ),
+    )
+    if worst.op.text.startswith(_SLOW_PATH_ONLY):
+        message += " It belongs to the maths library, which for trigonometry uses it only on very large arguments."
+        fix = "Use the library's fast variant, such as libdevice.fast_sinf, if its accuracy will do."
+        yield Observation(RULE.id, worst.op.site, "note", message, clues, fix, size=worst.size)
+    else:
+        fix = "Index per-thread data with constants only, or use a smaller tile here."
+        yield Observation(RULE.id, worst.op.site, "warning", message, clues, fix, size=worst.size)
+
+
+RULE = Rule(
+    id="local-memory",
+    summary="An array lives in local or scratch memory",
+    what="""Loads and stores of a thread's stack that aren't spills: an array that is indexed at run time, so it can't
+        be in registers. Inside a maths library function it is a note.""",
+    why="Each access goes through the cache hierarchy where a register would have been free.",
+    ignore_when="The array is on a path that your inputs never take, as with `tl.sin` of small angles.",
+    example=Example(
+        "sm_90",
+        elementwise("tl.store(y_ptr + i, tl.sin(tl.load(x_ptr + i)))", dtype="float32"),
+        ("tl.sin(", "tl.extra.cuda.libdevice.fast_sinf("),
+    ),
+    check=check,
+)

@@ -1,0 +1,95 @@
+from collections.abc import Iterator
+
+from perf_sarif.config import Budget
+from perf_sarif.model.evidence import Evidence, Stall, StallReason
+from perf_sarif.model.findings import Clue, Observation
+from perf_sarif.rules.examples import matmul
+from perf_sarif.rules.rule import Example, Rule
+from perf_sarif.targets import Target
+
+FEWEST_TRIPS = 3
+SMALLEST_TILE_BYTES = 2048
+
+# The cause, what stands at the culprit's line, and the remedy.
+_REASONS: dict[StallReason, tuple[str, str, str]] = {
+    "one-stage": ("num_stages is 1", "this loop asks for one stage", "Set num_stages to 2 or more."),
+    "outer-loop": (
+        "its loop holds another loop, and only innermost loops are pipelined",
+        "the inner loop",
+        "Unroll the inner loop with tl.static_range, or fuse the two with tl.range(..., flatten=True).",
+    ),
+    "while-loop": (
+        "it is in a while loop, and only for loops are pipelined",
+        "the while loop",
+        "Write the loop with range.",
+    ),
+    "conditional": (
+        "it is under a run-time condition",
+        "the condition",
+        "Load unconditionally, with the condition in the mask.",
+    ),
+    "barrier": (
+        "its loop holds a barrier, assertion or print",
+        "the pipeliner moves nothing across this",
+        "Move that out of the loop.",
+    ),
+    "narrow": (
+        "each thread loads under 4 contiguous bytes, too few for an asynchronous copy",
+        "",
+        "Make the tile contiguous and aligned along one axis.",
+    ),
+    "transposed": (
+        "wgmma reads this type only with K contiguous, so the tile is transposed through registers",
+        "",
+        "Store this operand with K as its contiguous axis.",
+    ),
+    "refused": (
+        "the pipeliner gave up on the loop",
+        "the next iteration's address is computed in this branch",
+        "Compute the address from the loop's index, without a branch.",
+    ),
+    "unknown": ("the compiler gave no reason", "", ""),
+}
+
+
+def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observation]:
+    if evidence.hand_scheduled or target.best_mma == "fma":  # before sm_80 there is nothing to pipeline with
+        return
+    for stall in evidence.stalls:
+        if stall.trips is None or stall.trips >= FEWEST_TRIPS:
+            yield _observe(stall, target)
+
+
+def _observe(stall: Stall, target: Target) -> Observation:
+    cause, culprit, fix = _REASONS[stall.reason]
+    if stall.reason == "unknown" and stall.compiler_words:
+        cause = f"the pipeliner says that {stall.compiler_words}"
+    name = "tritongpu-pipeline" if target.vendor == "nvidia" else "tritonamdgpu-pipeline"
+    said = f': "{stall.compiler_words}"' if stall.compiler_words else ", and printed no reason"
+    clues = [
+        Clue("ir", stall.load.site, stall.load.text),
+        Clue("ir", stall.dot.site, f"{stall.dot.text} waits for it in the same iteration"),
+        *[Clue("ir", stall.culprit, culprit)] * bool(stall.culprit and culprit),
+        Clue("pass", stall.load.loop or (), f"{name} left the load in its dot's iteration{said}"),
+    ]
+    # An outer loop's wait is spread over the inner loop's work, and one stage is the author's own choice.
+    is_minor = stall.reason in ("one-stage", "outer-loop", "unknown") or stall.tile_bytes < SMALLEST_TILE_BYTES
+    message = f"This load isn't overlapped with the dot that it feeds on {target.name}: {cause}."
+    level = "note" if is_minor else "warning"
+    return Observation(RULE.id, stall.load.site, level, message, tuple(clues), fix, call="load", size=stall.tile_bytes)
+
+
+RULE = Rule(
+    id="loop-not-pipelined",
+    summary="A load in a dot loop isn't pipelined",
+    what=f"""A tile that a loop loads and then feeds to a dot in the same iteration, whether by a plain load or by an
+        asynchronous copy that is awaited at once. Each load is judged alone. It is a note if the author asked for one
+        stage, in an outer loop, for tiles under {SMALLEST_TILE_BYTES} bytes, and where no cause shows. Loops of fewer than
+        {FEWEST_TRIPS} iterations and Gluon kernels are passed over.""",
+    why="The tensor cores idle for a full memory latency in every iteration.",
+    ignore_when="Enough blocks run on each SM to hide the wait, or more stages don't fit in shared memory.",
+    example=Example("sm_90", matmul("BM=64, BN=64, BK=32, num_stages=1"), ("num_stages=1", "num_stages=3")),
+    check=check,
+    needs_backend=False,
+    effect_of="unvectorized-access",
+)

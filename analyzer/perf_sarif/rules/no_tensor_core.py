@@ -1,0 +1,73 @@
+from collections.abc import Iterator
+
+from perf_sarif.config import Budget
+from perf_sarif.model.evidence import Dot, Evidence
+from perf_sarif.model.findings import Clue, Observation
+from perf_sarif.rules.examples import matmul
+from perf_sarif.rules.rule import Example, Rule
+from perf_sarif.targets import Target
+
+SMALLEST_SIDE = 16
+
+
+def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observation]:
+    for dot in evidence.dots:
+        is_matrix = min(dot.m, dot.n, dot.k) >= SMALLEST_SIDE
+        if dot.unit != "fma" or (dot.spelled_out and (not is_matrix or target.best_mma == "fma")):
+            continue
+        cause, fix, is_costly = _cause(dot, target, is_matrix)
+        name = "tritongpu-accelerate-matmul" if target.vendor == "nvidia" else "tritonamdgpu-accelerate-matmul"
+        remark = next(
+            (each.text for each in evidence.remarks if each.topic == "mma" and each.op.site == dot.op.site), ""
+        )
+        decision = "found no dot here to rewrite" if dot.spelled_out else "left the dot without a matrix layout"
+        yield Observation(
+            RULE.id,
+            dot.op.site,
+            "warning" if is_costly else "note",
+            f"This matrix product runs on FMA units, not tensor cores, on {target.name}: {cause}.",
+            (
+                Clue("ir", dot.op.site, dot.op.text),
+                Clue("pass", dot.op.site, f"{name} {decision}" + f': "{remark}"' * bool(remark)),
+            ),
+            fix,
+            call="dot|sum",
+            size=dot.m * dot.n * dot.k,
+        )
+
+
+def _cause(dot: Dot, target: Target, is_matrix: bool) -> tuple[str, str, bool]:
+    if dot.spelled_out:
+        # tl.dot would round fp32 factors, so there the spelling may be deliberate.
+        return f"it is written as a {dot.m}x{dot.n}x{dot.k} multiply and sum", "Use tl.dot.", dot.operand_bits <= 16
+    if target.best_mma == "fma":
+        return "Triton no longer uses this GPU's tensor cores", "", False
+    if dot.operand_type in ("f32", "f64") and target.best_mma == "wmma":
+        return f"this GPU has no matrix instructions for {dot.operand_type}", "Cast the operands to 16 bits.", False
+    if dot.operand_type == "f32" and dot.precision == "ieee" and target.vendor == "nvidia":
+        fix = 'Use input_precision="tf32x3" for nearly the same accuracy, or cast the operands to 16 bits.'
+        return "its operands are fp32 and it asks for ieee precision", fix, False
+    if not is_matrix:
+        return f"its {dot.m}x{dot.n}x{dot.k} tile is too small", f"Use tiles of at least {SMALLEST_SIDE} a side.", False
+    return (
+        f"no matrix instruction takes {dot.operand_type} in this shape",
+        "Cast the operands to 16 bits.",
+        dot.operand_bits < 64,
+    )
+
+
+RULE = Rule(
+    id="no-tensor-core",
+    summary="A matrix product runs on plain FMA units",
+    what=f"""A dot that got no matrix instruction, or a product of at least {SMALLEST_SIDE} a side that is spelled as a
+        broadcast multiply and `tl.sum`. It is a note where precision may be the reason: `ieee`, or fp32 factors.""",
+    why="Tensor cores multiply 16-bit matrices more than ten times as fast as the FMA units.",
+    ignore_when="You need every bit of fp32 or fp64.",
+    example=Example(
+        "sm_80",
+        matmul("BM=32, BN=32, BK=16", step='acc = tl.dot(a, b, acc, input_precision="ieee")', dtype="float32"),
+        ('"ieee"', '"tf32x3"'),
+    ),
+    check=check,
+    needs_backend=False,
+)

@@ -1,0 +1,46 @@
+from collections.abc import Iterator
+
+from perf_sarif.config import Budget
+from perf_sarif.model.evidence import Evidence
+from perf_sarif.model.findings import Clue, Observation
+from perf_sarif.rules.examples import elementwise
+from perf_sarif.rules.rule import Example, Rule
+from perf_sarif.targets import Target
+
+
+def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observation]:
+    for atomic in evidence.atomics:
+        # An atomic whose result is read, or an exchange, is a lock or a counter, and needs its ordering.
+        if atomic.ordering != "acq_rel" or not atomic.fences or atomic.result_used or "exch" in atomic.op.text:
+            continue
+        tool = "ptxas" if target.vendor == "nvidia" else "LLVM"
+        yield Observation(
+            RULE.id,
+            atomic.op.site,
+            "warning" if atomic.elements > 1 else "note",
+            f"This atomic has acquire-release ordering, Triton's default, which costs cache flushes on {target.name}: "
+            f"{atomic.fences}.",
+            (
+                Clue("ir", atomic.op.site, atomic.op.text),
+                Clue("backend", atomic.op.site, f"{tool} fenced it with {atomic.fences}"),
+            ),
+            'Pass sem="relaxed", unless another program waits for this value before it reads other data.',
+            call="atomic",
+            size=atomic.elements,
+        )
+
+
+RULE = Rule(
+    id="ordered-atomic",
+    summary="An atomic pays for ordering that an accumulation doesn't need",
+    what="""A read-modify-write atomic with the default ordering, whose result is unused, and around which the assembly
+        has fences or cache invalidations. On a scalar, which may be a signal to other programs, it is a note.""",
+    why="Each fence waits for the thread's earlier writes and empties a cache that the other warps were using.",
+    ignore_when="The atomic publishes other writes, as a lock or a flag does.",
+    example=Example(
+        "gfx942",
+        elementwise("tl.atomic_add(y_ptr + i, tl.load(x_ptr + i))", dtype="float32"),
+        ("(x_ptr + i))", '(x_ptr + i), sem="relaxed")'),
+    ),
+    check=check,
+)

@@ -1,0 +1,79 @@
+from collections import Counter
+from collections.abc import Iterator
+
+from perf_sarif.config import Budget
+from perf_sarif.model.evidence import Evidence, Resources, Site
+from perf_sarif.model.findings import Clue, Observation
+from perf_sarif.rules.examples import elementwise
+from perf_sarif.rules.rule import Example, Rule
+from perf_sarif.targets import Target
+
+DEFAULT_BUDGET = 64
+
+_FIX = "Raise num_warps or shrink the largest tiles, so that each thread holds less."
+
+
+def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observation]:
+    used = evidence.resources
+    if used is None:
+        return
+    allowed = DEFAULT_BUDGET if budget.spill_bytes is None else budget.spill_bytes
+    too_many = budget.registers is not None and used.registers > budget.registers
+    if used.spill_bytes:
+        message = (
+            f"This kernel spills registers on {target.name}: {used.spill_bytes:,} bytes of stores per thread, "
+            f"with {used.registers} registers and {used.warps} warps."
+        )
+        is_over = used.spill_bytes > allowed or too_many
+        message += "" if is_over else f" That is within the budget of {allowed} bytes."
+        level = "warning" if is_over else "note"
+        yield Observation(RULE.id, (), level, message, _clues(evidence, used, target), _FIX, size=used.spill_bytes)
+    elif too_many:
+        message = (
+            f"This kernel uses {used.registers} registers on {target.name}, over its budget of {budget.registers}."
+        )
+        yield Observation(RULE.id, (), "warning", message, _clues(evidence, used, target), _FIX)
+
+
+def _clues(evidence: Evidence, used: Resources, target: Target) -> tuple[Clue, ...]:
+    tensors = [
+        Clue("ir", each.op.site, f"{each.name or 'a temporary'} ({each.shape}) needs {each.size} registers per thread")
+        for each in evidence.live_tensors[:3]
+    ]
+    if tensors:
+        first = tensors[0]
+        tensors[0] = Clue(
+            "ir", first.site, f"{first.message}; by our count it is the largest live where pressure peaks"
+        )
+    spills = [each for each in evidence.local_traffic if each.is_spill]
+    by_loop: Counter[Site] = Counter()
+    for each in spills:
+        if each.op.loop:
+            by_loop[each.op.loop] += each.size
+    if target.vendor == "nvidia":
+        verdict = f"ptxas used {used.registers} registers and {used.spill_bytes:,} bytes of spill stores"
+    else:
+        verdict = f"LLVM's register allocator used {used.registers} VGPRs and spilled {used.spilled_registers}"
+    places = [Clue("backend", (), verdict)]
+    for loop, size in by_loop.most_common(1):
+        places.append(Clue("backend", loop, f"each iteration of this loop stores or reloads {size:,} spilled bytes"))
+    if worst := max((each for each in spills if each.op.site), key=lambda each: each.size, default=None):
+        places.append(Clue("backend", worst.op.site, f"most spill code is at {worst.op.text}: {worst.size:,} bytes"))
+    return (*(tensors or [Clue("ir", (), "tt.func")]), *places)
+
+
+RULE = Rule(
+    id="register-spill",
+    summary="Registers are spilled to memory",
+    what=f"""A kernel whose live values don't fit in its registers, by ptxas's or LLVM's own account. The finding is on
+        the kernel's head; its flow names the largest live tensors and the loop with the most spill code. It is a
+        warning above `budget.spill-bytes` ({DEFAULT_BUDGET} by default), or above `budget.registers` if that is set.""",
+    why="Spilled values go through the cache hierarchy on every use, which can make a loop several times slower.",
+    ignore_when="You timed the alternatives, and the spilling config wins. Raise the kernel's budget then.",
+    example=Example(
+        "sm_90",
+        elementwise("x = tl.load(x_ptr + i)\n    tl.store(y_ptr + i, x / tl.sum(x))", dtype="float32", block=32768),
+        ("num_warps=4", "num_warps=16"),
+    ),
+    check=check,
+)

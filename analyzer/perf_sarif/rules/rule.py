@@ -1,0 +1,63 @@
+"""What a rule is: a pure function from evidence to observations, with its own documentation."""
+
+import difflib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from textwrap import dedent
+
+from perf_sarif.config import Budget
+from perf_sarif.model.evidence import Evidence
+from perf_sarif.model.findings import Observation, RuleInfo
+from perf_sarif.targets import Target
+
+Check = Callable[[Evidence, Target, Budget], Iterable[Observation]]
+
+_IMPORTS = "import torch\nimport triton\nimport triton.language as tl\n\n\n"
+
+
+@dataclass(frozen=True)
+class Example:
+    """A slow program, and the edit that cures it. The tests compile both."""
+
+    architecture: str
+    source: str
+    edit: tuple[str, str]
+
+    @property
+    def slow(self) -> str:
+        return _IMPORTS + dedent(self.source).lstrip("\n")
+
+    @property
+    def fixed(self) -> str:
+        return self.slow.replace(*self.edit)
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    summary: str
+    what: str
+    why: str
+    ignore_when: str
+    example: Example | None
+    check: Check = lambda evidence, target, budget: ()
+    needs_backend: bool = True  # False if the IR alone decides, which costs a tenth
+    effect_of: str = ""  # a rule whose finding on the same line is the cause, and is reported in its place
+    is_performance: bool = True
+
+    def info(self) -> RuleInfo:
+        what, why, ignore_when = (" ".join(text.split()) for text in (self.what, self.why, self.ignore_when))
+        sections = [f"**What it finds.** {what}", f"**Why it matters.** {why}"]
+        if example := self.example:
+            lines = difflib.ndiff(example.slow.splitlines(), example.fixed.splitlines())
+            edit = "\n".join(line for line in lines if line[0] in "+-")
+            sections += [
+                f"**Example**, on {example.architecture}:\n\n```python\n{example.slow.removeprefix(_IMPORTS)}```",
+                f"**Fixed by:**\n\n```diff\n{edit}\n```",
+            ]
+        sections.append(f"**When to ignore it.** {ignore_when}")
+        return RuleInfo(self.id, self.summary, f"{what} {why}".replace("`", ""), "\n\n".join(sections))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

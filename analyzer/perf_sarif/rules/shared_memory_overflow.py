@@ -1,0 +1,75 @@
+from collections.abc import Iterator
+
+from perf_sarif.config import Budget
+from perf_sarif.model.evidence import Evidence
+from perf_sarif.model.findings import Clue, Level, Observation
+from perf_sarif.rules.examples import matmul
+from perf_sarif.rules.rule import Example, Rule, count
+from perf_sarif.targets import Target
+
+
+def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observation]:
+    used = evidence.resources
+    if used is None:
+        return
+    memory = "shared memory" if target.vendor == "nvidia" else "LDS"
+    level: Level = "error"
+    if used.shared_bytes > target.shared_per_block:
+        message = (
+            f"This kernel can't launch on {target.name}: it needs {used.shared_bytes:,} bytes of {memory}, "
+            f"and the GPU has {target.shared_per_block:,}."
+        )
+    elif used.tensor_memory_columns > target.tensor_memory_columns:
+        message = (
+            f"This kernel can't launch on {target.name}: it needs {used.tensor_memory_columns:,} columns of tensor "
+            f"memory, and the GPU has {target.tensor_memory_columns}."
+        )
+        clues = [Clue("ir", each.op.site, each.op.text) for each in evidence.dots if each.unit == "tcgen05"][:3]
+        clues = clues or [Clue("ir", (), "ttng.tmem_alloc")]
+        decision = Clue("pass", (), f"triton-tensor-memory-allocation laid out {used.tensor_memory_columns} columns")
+        yield Observation(RULE.id, (), level, message, (*clues, decision), "Shrink the accumulator tiles.")
+        return
+    elif budget.shared_bytes is not None and used.shared_bytes > budget.shared_bytes:
+        level = "warning"
+        message = (
+            f"This kernel needs {used.shared_bytes:,} bytes of {memory} on {target.name}, "
+            f"over its budget of {budget.shared_bytes:,}."
+        )
+    else:
+        return
+    buffers = sorted(evidence.shared_buffers, key=lambda each: -each.size)
+    clues = [
+        Clue(
+            "ir",
+            each.op.site,
+            f"{each.name or 'a buffer'}: {count(each.copies, 'stage')} of {each.shape}, {each.size:,} bytes",
+        )
+        for each in buffers[:6]
+    ]
+    scratch = sorted(
+        (each for each in evidence.shared_traffic if each.kind == "conversion"), key=lambda e: -e.tile_bytes
+    )
+    clues += [Clue("ir", each.op.site, f"{each.op.text} goes through {memory}") for each in scratch[:1]]
+    decision = Clue(
+        "pass", (), f"allocate-shared-memory laid out {used.shared_bytes:,} bytes with num_stages={evidence.stages}"
+    )
+    is_staged = any(each.copies > 1 for each in buffers)
+    fix = "Lower num_stages, or shrink the tiles." if is_staged else "Shrink the tiles."
+    flow = (*(clues or [Clue("ir", (), "tt.func")]), decision)
+    yield Observation(RULE.id, (), level, message, flow, fix, size=used.shared_bytes)
+
+
+RULE = Rule(
+    id="shared-memory-overflow",
+    summary="The kernel needs more shared memory than the GPU has",
+    what="""A kernel that needs more shared memory, LDS or tensor memory than one block may have. The flow lists each
+        buffer and its stages. It is an error if no config fits, a note if some do, and a warning above
+        `budget.shared-bytes`.""",
+    why="The kernel compiles, and then fails at launch with OutOfResources. The autotuner drops such configs silently.",
+    ignore_when="The config is there for a larger GPU, and another fits this one.",
+    example=Example(
+        "gfx942", matmul("BM=128, BN=128, BK=128, num_warps=8, num_stages=3"), ("num_stages=3", "num_stages=2")
+    ),
+    check=check,
+    is_performance=False,
+)

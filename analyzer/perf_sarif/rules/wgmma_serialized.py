@@ -1,0 +1,45 @@
+from collections.abc import Iterator
+
+from perf_sarif.config import Budget
+from perf_sarif.model.evidence import Evidence
+from perf_sarif.model.findings import Clue, Observation
+from perf_sarif.rules.examples import matmul
+from perf_sarif.rules.rule import Example, Rule
+from perf_sarif.targets import Target
+
+
+def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observation]:
+    remark = next((each for each in evidence.remarks if each.topic == "serialization"), None)
+    if remark is None:
+        return
+    # ptxas decides this for the whole function, and the line that it gives varies with the config.
+    dots = [dot for dot in evidence.dots if dot.unit == "wgmma"]
+    largest = max(dots, key=lambda dot: dot.m * dot.n, default=None)
+    named = next((dot for dot in dots if dot.op.site == remark.op.site), largest)
+    reason = remark.text.partition("serialized ")[2] or "for a reason that it doesn't give"
+    clues = [Clue("ir", named.op.site, named.op.text) if named else Clue("ir", remark.op.site, remark.op.text)]
+    clues += [
+        Clue("backend", each.op.site, f'ptxas: "{each.text}"')
+        for each in evidence.remarks
+        if each.topic == "injected-wait"
+    ][:1]
+    clues.append(Clue("backend", remark.op.site, f'ptxas: "{remark.text}"'))
+    message = f"ptxas serialized this kernel's wgmma instructions on {target.name}, {reason}."
+    fix = "Keep calls, branches and other uses of the accumulator away from the dots."
+    if largest and "register resources" in reason:
+        registers = largest.m * largest.n // (evidence.warps * target.warp_size)
+        message += f" Its {largest.m}x{largest.n} accumulator takes {registers} of each thread's 255 registers."
+        fix = "Raise num_warps, or shrink the accumulator."
+    yield Observation(RULE.id, (), "warning", message, tuple(clues), fix)
+
+
+RULE = Rule(
+    id="wgmma-serialized",
+    summary="ptxas serialized asynchronous matrix instructions",
+    what="""A kernel for which ptxas reports that it waits for each wgmma before it issues the next. That holds for the
+        whole kernel, so the finding is on its head, and the flow leads to the dot.""",
+    why="wgmma is fast only while several are in flight. ptxas prints this as information, which Triton doesn't show.",
+    ignore_when="The dots are a small part of the kernel's time.",
+    example=Example("sm_90", matmul("BM=256, BN=128, BK=32, num_warps=4"), ("num_warps=4", "num_warps=8")),
+    check=check,
+)

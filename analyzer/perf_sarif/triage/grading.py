@@ -1,0 +1,213 @@
+"""Decides how far each observation can be trusted, compiling more variants only where that settles it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from perf_sarif.config import Budget
+from perf_sarif.model.evidence import Evidence
+from perf_sarif.model.findings import RANK, Level, Location, Observation, Step
+from perf_sarif.model.plan import Failure, Job, Launch
+from perf_sarif.model.scan import LaunchSummary, Outcome, Status
+from perf_sarif.rules import RULES
+from perf_sarif.triage.examination import Examination, Key, Sighting, Trial
+
+_LISTED = 3
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A finding for one kernel on one architecture."""
+
+    job: Job
+    rule: str
+    level: Level
+    frames: Sequence[Location]  # innermost first
+    message: str
+    fix: str
+    flow: tuple[Step, ...] = ()
+
+
+@dataclass(frozen=True)
+class Result:
+    job: Job
+    outcome: Outcome
+    verdicts: list[Verdict]
+    cached: int = 0
+
+
+def examine(job: Job, budget: Budget, all_configs: bool) -> Result:
+    launches = job.launches()
+    if isinstance(launches, Failure):
+        verdicts = [] if launches.kind == "foreign" else [_not_analyzed(job, launches, [job.head])]
+        return Result(job, Outcome(job.architecture, _status(launches), launches.message), verdicts)
+    return _Grader(Examination(job, budget), launches).grade(all_configs)
+
+
+def _status(failure: Failure) -> Status:
+    return "skipped" if failure.kind == "foreign" else "failed"
+
+
+def _not_analyzed(job: Job, failure: Failure, frames: list[Location]) -> Verdict:
+    where = "" if frames[0] == job.head else f", at {frames[0].path}:{frames[0].line}"
+    message = f"{job.name} wasn't analysed on {job.architecture}: {failure.message}{where}."
+    return Verdict(job, "kernel-not-analyzed", "note", [job.head], message, failure.remedy)
+
+
+class _Grader:
+    def __init__(self, examination: Examination, launches: Sequence[Launch]) -> None:
+        self._exam, self._job, self._launches = examination, examination.job, launches
+
+    def grade(self, all_configs: bool) -> Result:
+        survey = [
+            trial
+            for index, launch in enumerate(self._launches)
+            if not launch.on_demand
+            for trial in self._survey(index, all_configs)
+        ]
+        if not any(isinstance(trial.result, Evidence) for trial in survey):
+            survey += [self._first_to_run(index) for index, each in enumerate(self._launches) if each.on_demand]
+        verdicts = [*self._failures(survey)]
+        # A config that can't run says nothing about speed, as long as another can.
+        runnable = {trial.launch for trial in survey if trial.can_run}
+        for trial in survey:
+            for key, sighting in trial.sightings.items():
+                is_moot = not trial.can_run and trial.launch in runnable and sighting.observation.level != "error"
+                cause = trial.sightings.get((RULES[key[0]].effect_of, *key[1:]))
+                is_effect = cause is not None and RANK[cause.observation.level] >= RANK[sighting.observation.level]
+                if not is_moot and not is_effect:
+                    verdicts.append(self._verdict(trial, key, sighting))
+        trials = sorted(self._exam.trials.values(), key=lambda each: (each.launch, each.config))
+        return Result(self._job, self._outcome(trials), verdicts, sum(trial.cached for trial in trials))
+
+    def _survey(self, launch: int, all_configs: bool) -> Iterator[Trial]:
+        """Compile the first config that can run and, for the kernel's first launch, one from the middle."""
+        count = len(self._launches[launch].configs)
+        first = self._first_to_run(launch)
+        extra = range(count) if all_configs else [count // 2] * (launch == 0 and first.can_run)
+        for config in sorted({*range(first.config + 1), *extra}):
+            if config <= first.config and (launch, config) not in self._exam.trials:
+                continue
+            yield self._exam.trial(launch, config)
+
+    def _first_to_run(self, launch: int, backend: bool = True) -> Trial:
+        """Return the first config that the autotuner could pick, else the last that was tried."""
+        failures = 0
+        for config in range(len(self._launches[launch].configs)):
+            trial = self._exam.trial(launch, config, backend=backend)
+            failures += isinstance(trial.result, Failure) and trial.result.kind != "rejected"
+            if trial.can_run or failures >= 2:  # a wrong guess or a time-out is unlikely to pass with a third
+                break
+        return trial
+
+    def _family(self, launch: int) -> list[int]:
+        family = self._launches[launch].family
+        return [index for index, each in enumerate(self._launches) if each.family == family and index != launch]
+
+    def _verdict(self, trial: Trial, key: Key, sighting: Sighting) -> Verdict:
+        observation, launch = sighting.observation, self._launches[trial.launch]
+        doubt = self._doubt(trial, key, observation) if observation.level != "note" else ""
+        message = " ".join(filter(None, (observation.message, doubt, self._extent(trial.launch, key))))
+        level = "note" if doubt else observation.level
+        flow = self._flow(trial, launch, sighting)
+        return Verdict(self._job, key[0], level, sighting.frames, message, observation.fix, flow)
+
+    def _doubt(self, trial: Trial, key: Key, observation: Observation) -> str:
+        """Say why an observation can't be more than a note. The cheapest tests come first."""
+        launch, backend = self._launches[trial.launch], RULES[key[0]].needs_backend
+        if launch.doubt:
+            return f"It may not hold in practice: {launch.doubt}."
+        if blind := sorted(launch.blind.intersection(observation.arguments)):
+            return f"It rests on a guess: the source doesn't give {' or '.join(blind)}."
+
+        def escapes(other: Trial) -> bool:
+            seen = other.sightings.get(key)
+            return other.can_run and (seen is None or seen.observation.level == "note")
+
+        compiled = [
+            each for each in self._exam.trials.values() if each.launch == trial.launch and (each.backend or not backend)
+        ]
+        if escape := next(filter(escapes, compiled), None):
+            return f"The config {launch.configs[escape.config]} avoids it."
+        for index in self._family(trial.launch):
+            other = self._first_to_run(index, backend)
+            # Code that the other guess leaves out, behind a flag, is still slow whenever it does run.
+            site = observation.site
+            has_line = isinstance(other.result, Evidence) and (
+                not site or (site[0].file, site[0].line) in other.result.lines
+            )
+            if has_line and escapes(other):
+                return f"It rests on a guess: {_contrast(launch, self._launches[index])}."
+        for config, label in enumerate(launch.configs):
+            if escapes(self._exam.trial(trial.launch, config, backend=backend)):
+                return f"The config {label} avoids it."
+        return ""
+
+    def _extent(self, launch: int, key: Key) -> str:
+        total, backend = len(self._launches[launch].configs), RULES[key[0]].needs_backend
+        looked = [
+            trial
+            for trial in self._exam.trials.values()
+            if trial.launch == launch and isinstance(trial.result, Evidence) and (trial.backend or not backend)
+        ]
+        seen = sum(key in trial.sightings for trial in looked)
+        if total == 1:
+            return ""
+        if seen == total:
+            return f"It is so in all {total} configs."
+        return f"It shows in {seen} of the {len(looked)} configs compiled, of {total}."
+
+    def _flow(self, trial: Trial, launch: Launch, sighting: Sighting) -> tuple[Step, ...]:
+        values = ", ".join(filter(None, (launch.configs[trial.config], launch.tuning))) or "the default options"
+        sizes = [f"{name}={value}" for name, value in launch.guesses if value not in ("True", "False", "None", "given")]
+        guessed = f"; guessed {', '.join(sizes[:5])}" if sizes else ""
+        innermost, *callers = sighting.frames
+        steps = [Step("launch", launch.site, f"{values} ({launch.origin}{guessed})")]
+        steps += [Step("source", caller, "calls a helper") for caller in reversed(callers)]
+        steps.append(Step("source", innermost, f"in the kernel {self._job.name}"))
+        for clue in sighting.observation.clues:
+            is_here = clue.site == sighting.observation.site
+            place = innermost if is_here else self._job.locate(trial.launch, clue.site)[0]
+            steps.append(Step(clue.kind, place, clue.message))
+        return tuple(steps)
+
+    def _failures(self, survey: list[Trial]) -> Iterator[Verdict]:
+        job = self._job
+        compiled = {trial.launch for trial in survey if isinstance(trial.result, Evidence)}
+        failed = [(trial, trial.result) for trial in survey if isinstance(trial.result, Failure)]
+        for trial, failure in failed:
+            launch, frames = self._launches[trial.launch], job.locate(trial.launch, failure.site)
+            if failure.kind == "rejected":
+                is_certain = not launch.doubt and compiled.isdisjoint([trial.launch, *self._family(trial.launch)])
+                scope = (
+                    "" if is_certain else f" with {launch.configs[trial.config] or launch.tuning or 'some arguments'}"
+                )
+                message = f"{job.name} doesn't compile for {job.architecture}{scope}: {failure.message}."
+                start = Step("launch", launch.site, f"{launch.tuning or 'the default options'} ({launch.origin})")
+                flow = (start, *(Step("source", frame, failure.message) for frame in reversed(frames)))
+                yield Verdict(
+                    job, "compile-failure", "error" if is_certain else "note", frames, message, failure.remedy, flow
+                )
+        if not compiled and all(failure.kind == "unanalyzed" for _, failure in failed):
+            trial, failure = failed[0]
+            yield _not_analyzed(job, failure, job.locate(trial.launch, failure.site))
+
+    def _outcome(self, trials: list[Trial]) -> Outcome:
+        launches = tuple(
+            LaunchSummary(each.source, each.site.path, each.site.line, each.origin, each.arguments, len(each.configs))
+            for each in self._launches
+        )
+        variants = tuple(self._exam.variant(each, self._launches[each.launch].configs[each.config]) for each in trials)
+        failures = [trial.result for trial in trials if isinstance(trial.result, Failure)]
+        if len(failures) < len(trials):
+            return Outcome(self._job.architecture, "analyzed", None, launches, variants)
+        failure = min(failures, key=lambda each: ("rejected", "foreign", "unanalyzed").index(each.kind))
+        return Outcome(self._job.architecture, _status(failure), failure.message, launches, variants)
+
+
+def _contrast(holding: Launch, other: Launch) -> str:
+    theirs = dict(other.guesses)
+    differing = [(name, value) for name, value in holding.guesses if theirs.get(name, value) != value][:_LISTED]
+    if not differing:
+        return f"it goes away with {other.tuning or 'other arguments'}"
+    ours = ", ".join(f"{name}={value}" for name, value in differing)
+    return f"it holds with {ours}, and not with {', '.join(f'{name}={theirs[name]}' for name, _ in differing)}"

@@ -1,0 +1,49 @@
+"""Reads `perf-sarif: ignore[rule] reason` comments."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+
+from perf_sarif.errors import unknown_name
+
+_MARK = re.compile(r"(?:#|//|/\*|!)\s*perf-sarif:\s*(.*)")
+_IGNORE = re.compile(r"ignore\[([^\]]*)\]\s*(.*)")
+_ONLY_A_COMMENT = ("#", "//", "/*", "!")
+
+
+class Suppressions:
+    def __init__(self, root: Path, rule_ids: Collection[str]) -> None:
+        self._root, self._rule_ids = root, rule_ids
+        self._files: dict[str, list[str]] = {}
+
+    def _lines(self, path: str) -> list[str]:
+        if path not in self._files:
+            file = self._root / path
+            self._files[path] = file.read_text("utf-8-sig", "replace").split("\n") if file.is_file() else []
+        return self._files[path]
+
+    def reason(self, rule: str, path: str, lines: range) -> str | None:
+        """Return the reason in a comment for `rule` on these lines, or in the comments just above them."""
+        text, first = self._lines(path), lines.start
+        while 1 < first <= len(text) and text[first - 2].lstrip().startswith(_ONLY_A_COMMENT):
+            first -= 1
+        for line in text[first - 1 : lines.stop - 1] if lines else ():
+            ignore = (mark := _MARK.search(line)) and _IGNORE.match(mark[1])
+            if ignore and rule in _listed(ignore[1]):
+                return ignore[2].strip()
+        return None
+
+    def problems(self, paths: Iterable[str]) -> Iterator[str]:
+        """Describe the comments that look like suppressions and suppress nothing."""
+        for path in sorted(paths):
+            for number, line in enumerate(self._lines(path), 1):
+                if not (mark := _MARK.search(line)):
+                    continue
+                if not (ignore := _IGNORE.match(mark[1])):
+                    yield f"{path}:{number}: a suppression reads 'perf-sarif: ignore[rule] reason'."
+                for rule in (rule for rule in (_listed(ignore[1]) if ignore else ()) if rule not in self._rule_ids):
+                    yield f"{path}:{number}: {unknown_name('rule', rule, self._rule_ids)}"
+
+
+def _listed(rules: str) -> list[str]:
+    return [rule.strip() for rule in rules.split(",")]
