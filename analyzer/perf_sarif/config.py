@@ -68,6 +68,8 @@ class Config(_Table, frozen=True):
     timeout: Annotated[float, Meta(gt=0)] = 120
     python: str | None = None
     cache_dir: str | None = None
+    record: tuple[str, ...] = ()
+    launches: tuple[str, ...] = ()
     budget: Budget = Budget()
     rules: dict[str, RuleLevel] = field(default_factory=dict)
     override: tuple[Override, ...] = ()
@@ -109,7 +111,8 @@ def load_config(path: Path, rule_ids: Collection[str]) -> Config:
     # Paths in a file mean the same from any working folder. A bare interpreter name is looked up on PATH.
     python = str(path.parent / config.python) if config.python and "/" in config.python else config.python
     cache_dir = config.cache_dir and str(path.parent / Path(config.cache_dir).expanduser())
-    return msgspec.structs.replace(config, python=python, cache_dir=cache_dir)
+    launches = tuple(str(path.parent / file) for file in config.launches)
+    return msgspec.structs.replace(config, python=python, cache_dir=cache_dir, launches=launches)
 
 
 def _read_table(path: Path) -> Any:

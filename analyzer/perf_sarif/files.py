@@ -22,7 +22,7 @@ def find_root(paths: Sequence[Path]) -> Path:
 def find_files(root: Path, paths: Sequence[Path], include: Sequence[str], exclude: Sequence[str]) -> list[Path]:
     """List the files under `paths`. Naming a path overrides what .gitignore says of it."""
     included, excluded = GitIgnoreSpec.from_lines(include), GitIgnoreSpec.from_lines(exclude)
-    found = set()
+    found: set[Path] = set()
     for path in paths:
         above = [folder for folder in reversed(path.parents) if folder.is_relative_to(root)]
         ignores = [ignore for folder in above for ignore in _ignore_file(folder) if not _is_ignored(path, [ignore])]

@@ -27,10 +27,17 @@ Progress = Callable[[int, str], None]
 """Called with the number of jobs and the kernel's name, each time that one is done."""
 
 
-def run_scan(root: Path, paths: Sequence[Path], config: Config, flags: WarningFlags, progress: Progress) -> Scan:
+def run_scan(
+    root: Path,
+    paths: Sequence[Path],
+    config: Config,
+    flags: WarningFlags,
+    progress: Progress,
+    commands: Sequence[tuple[Path, Sequence[str]]] = (),
+) -> Scan:
     started = time.monotonic()
     targets = list(dict.fromkeys(map(find_target, config.arch)))
-    request = Request(root, find_files(root, paths, config.include, config.exclude), targets, root in paths)
+    request = Request(root, find_files(root, paths, config.include, config.exclude), targets, root in paths, commands)
     cache = Cache(Path(config.cache_dir) if config.cache_dir else None)
 
     def work(job: Job) -> Result:

@@ -1,5 +1,6 @@
 """`perf-sarif scan`."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,9 @@ from perf_sarif.triage.levels import WarningFlags
 @click.option(
     "-W", "warnings", multiple=True, metavar="FLAG", help="-Werror, -Werror=RULE, -Wno-RULE, -Wno-perf-warnings."
 )
+@click.option("--record", multiple=True, metavar="CMD", help="Run CMD on a pretend GPU, and compile its launches.")
+@click.option("--launches", multiple=True, type=click.Path(exists=True, dir_okay=False), help="Use stored launches.")
+@click.option("--no-record", is_flag=True, help="Run no command from the config.")
 @click.option("--all-configs", is_flag=True, default=None, help="Compile every autotune config.")
 @click.option("-j", "--jobs", type=click.IntRange(min=1), help="Compilers to run at once. [default: the cores]")
 @click.option(
@@ -46,6 +50,8 @@ def scan(
     outputs: tuple[Path, ...],
     format_name: str,
     warnings: tuple[str, ...],
+    record: tuple[str, ...],
+    no_record: bool,
     no_cache: bool,
     allow_empty: bool,
     **given: Any,
@@ -58,8 +64,11 @@ def scan(
             raise UsageError(f"-o {path}: {unknown_name('extension', path.suffix, EXTENSIONS)}")
     flags = WarningFlags.parse(warnings)
     settings = read_settings(**(given | {"cache_dir": ""} if no_cache else given))
+    commands = [(Path.cwd(), _words(command)) for command in record]
+    if settings.config_file and not record and not no_record:
+        commands = [(settings.config_file.parent, _words(command)) for command in settings.config.record]
     with progress_display() as progress:
-        result = run_scan(settings.root, settings.paths, settings.config, flags, progress)
+        result = run_scan(settings.root, settings.paths, settings.config, flags, progress, commands)
     _report(result, settings.config.min_level, format_name, outputs)
     if any(finding.level == "error" for finding in result.shown("error")):
         return 1
@@ -67,6 +76,16 @@ def scan(
         what = "no kernel was analysed" if result.kernels else "no kernel was found"
         raise ScanError(f"{what}. If that is expected, pass --allow-empty.")
     return 0
+
+
+def _words(command: str) -> list[str]:
+    try:
+        words = shlex.split(command)
+    except ValueError as error:
+        raise UsageError(f"the command to record, {command!r}, can't be split into words: {error}.") from error
+    if not words:
+        raise UsageError("the command to record is empty.")
+    return words
 
 
 def _report(result: Scan, min_level: Level, format_name: str, outputs: tuple[Path, ...]) -> None:

@@ -45,7 +45,7 @@ def read_settings(paths: Sequence[Path], config_file: Path | None, arch: Sequenc
     here = Path.cwd()
     config_file = config_file or find_config(start, here if root.is_relative_to(here) else root)
     config = load_config(config_file, RULES) if config_file else Config()
-    given = {name: value for name, value in flags.items() if value is not None}
+    given = {name: value for name, value in flags.items() if value not in (None, ())}
     if arch:
         given["arch"] = tuple(find_target(name.strip()).name for names in arch for name in names.split(","))
     given.setdefault("cache_dir", config.cache_dir or platformdirs.user_cache_dir("perf-sarif"))

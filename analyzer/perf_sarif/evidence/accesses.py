@@ -195,7 +195,7 @@ class AccessReader:
         opaque = next(
             (each.op for each in inputs if each.type.shape and each.op.name.startswith(_OPAQUE_INDEXING)), None
         )
-        return opaque and Obstacle("index", opaque.name, site=opaque.site)
+        return Obstacle("index", opaque.name, site=opaque.site) if opaque else None
 
     def _odd_value(self, operands: _Operands, length: int, axis: int) -> Obstacle:
         """Name an argument that really does misalign the access, or cut its mask mid-vector."""

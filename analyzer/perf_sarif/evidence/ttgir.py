@@ -99,7 +99,7 @@ class Op:
         """Return the op as rules see it."""
         if detail is None:
             detail = next((value.type for value in (*self.results, *self.operands) if value.type.shape), "")
-        return evidence.Op(self.site, f"{self.name} {detail}".strip(), self.loop and self.loop.site)
+        return evidence.Op(self.site, f"{self.name} {detail}".strip(), self.loop.site if self.loop else None)
 
 
 class Module:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from perf_sarif.files import find_root
 from perf_sarif.model.plan import Plan
 from perf_sarif.targets import Target
 
@@ -15,6 +16,13 @@ class Request:
     files: Sequence[Path]  # of every language
     targets: Sequence[Target]
     is_whole_project: bool
+    commands: Sequence[tuple[Path, Sequence[str]]] = ()  # to record launches from, each with its working folder
+
+    @property
+    def launch_root(self) -> Path:
+        """Return the folder that launch files' paths start from: the git root, else where the user stands."""
+        here = find_root([Path.cwd()])
+        return here if self.root.is_relative_to(here) and not (self.root / ".git").exists() else self.root
 
 
 class Frontend(Protocol):

@@ -11,7 +11,7 @@ from perf_sarif.model.scan import Argument, LaunchSource
 
 
 class Launch(Struct, frozen=True):
-    """One way to start a kernel. Launches of one family differ only in what was guessed."""
+    """One way to start a kernel. Launches of one family differ only in guesses or test shapes."""
 
     source: LaunchSource
     site: Location
@@ -24,6 +24,8 @@ class Launch(Struct, frozen=True):
     blind: frozenset[str] = frozenset()  # arguments guessed with no hint from a launch site
     on_demand: bool = False  # compiled only to test whether a finding rests on a guess
     doubt: str = ""  # why no finding from it can be more than a note
+    stands_alone: bool = False  # its findings hold whatever the rest of its family shows
+    shape: str = ""  # of its largest tensor, if it was recorded
 
 
 class Failure(Struct, frozen=True):

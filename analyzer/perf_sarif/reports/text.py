@@ -73,21 +73,26 @@ def summary(scan: Scan, min_level: Level) -> str:
     if suppressed := len(scan.findings) - len(active):
         found += f"; {suppressed:,} suppressed"
     lines = [found + "."]
-    for architecture in scan.architectures:
-        outcomes = [each for kernel in scan.kernels for each in kernel.outcomes if each.architecture == architecture]
-        statuses = Counter(outcome.status for outcome in outcomes)
-        line = f"{architecture}: {statuses['analyzed']:,} of {_count(len(outcomes) - statuses['skipped'], 'kernel')} analysed"
-        if statuses["skipped"]:
-            line += f"; {statuses['skipped']:,} more skipped as meant for other GPUs"
-        variants = (variant for outcome in outcomes if outcome.status == "analyzed" for variant in outcome.variants)
-        if failed := sum(variant.failure is not None for variant in variants):
-            line += f"; {_count(failed, 'variant')} of those didn't compile (the JSON says why)"
-        lines.append(line + ".")
+    lines += [_coverage(scan, architecture) for architecture in scan.architectures]
     sources = Counter(kernel.launch for kernel in scan.kernels if kernel.status == "analyzed")
-    launches = "Launches: " + ", ".join(f"{number:,} {source}" for source, number in sorted(sources.items())) + ". "
-    tools = ", ".join(f"{name} {version}" for name, version in scan.tools.items())
-    stats = scan.stats
-    lines.append(
-        f"{launches * bool(sources)}{_count(stats.variants, 'variant')}, {stats.cached:,} from the cache, in {stats.seconds:.1f} s ({tools})."
-    )
+    if sources:
+        advice = ' Inferring means guessing dtypes and sizes; for exact ones, add --record "pytest tests".'
+        listed = ", ".join(f"{number:,} {source}" for source, number in sorted(sources.items()))
+        lines.append(f"Launches: {listed}.{advice * bool(sources['inferred'])}")
+    tools, stats = ", ".join(f"{name} {version}" for name, version in scan.tools.items()), scan.stats
+    lines.append(f"{_count(stats.variants, 'variant')}, {stats.cached:,} cached, in {stats.seconds:.1f} s ({tools}).")
     return "\n".join(lines)
+
+
+def _coverage(scan: Scan, architecture: str) -> str:
+    outcomes = [each for kernel in scan.kernels for each in kernel.outcomes if each.architecture == architecture]
+    statuses = Counter(outcome.status for outcome in outcomes)
+    line = (
+        f"{architecture}: {statuses['analyzed']:,} of {_count(len(outcomes) - statuses['skipped'], 'kernel')} analysed"
+    )
+    variants = (variant for outcome in outcomes if outcome.status == "analyzed" for variant in outcome.variants)
+    if failed := sum(variant.failure is not None for variant in variants):
+        line += f", less {_count(failed, 'variant')} that didn't compile (the JSON says why)"
+    if statuses["skipped"]:
+        line += f"; {statuses['skipped']:,} more skipped as meant for other GPUs"
+    return line + "."

@@ -4,9 +4,9 @@ from perf_sarif.rules.rule import Example, Rule
 RULE = Rule(
     id="kernel-not-analyzed",
     summary="A kernel couldn't be analysed",
-    what="""A kernel that no variant got through the compiler, where the kernel may not be to blame: its file doesn't
-        parse, a guess didn't fit, a helper is outside the project, or the compiler crashed or timed out. The message has
-        the cause and the remedy. It is a note that always shows.""",
+    what="""A kernel of which no variant compiled, where the kernel may not be to blame: its file doesn't
+        parse, a guess didn't fit, a helper is outside the project, or the compiler crashed or timed out. The message
+        has the cause and the remedy. It is a note that always shows.""",
     why="Without it, silence about a kernel could mean either that it is clean or that nobody looked.",
     ignore_when="You don't ship the kernel. Exclude its file in the config.",
     example=Example(

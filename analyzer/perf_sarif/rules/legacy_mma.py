@@ -58,9 +58,10 @@ def _cause(dot: Dot, warps: int, unit: str) -> tuple[str, str]:
 RULE = Rule(
     id="legacy-mma",
     summary="A dot fell back from wgmma or tcgen05 to mma.sync",
-    what=f"""A dot that uses the older mma.sync instructions on sm_90 or sm_100, with the condition that it fails: 64 rows,
-        a multiple of 4 warps, a wide enough K, no batch. Dots of under {SMALLEST_WORK:,} multiplications are notes.""",
-    why="mma.sync is synchronous and takes its operands from registers, so it reaches only part of these GPUs' throughput.",
+    what=f"""A dot that uses the older mma.sync instructions on sm_90 or sm_100, with the condition that it fails:
+        64 rows, a multiple of 4 warps, a wide enough K, no batch. Dots of under {SMALLEST_WORK:,} multiplications are
+        notes.""",
+    why="mma.sync waits, and takes its operands from registers, so it reaches only part of these GPUs' throughput.",
     ignore_when="The problem has few rows, as in decoding, and is bound by memory.",
     example=Example("sm_90", matmul("BM=32, BN=128, BK=64"), ("BM=32", "BM=64")),
     check=check,

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from perf_sarif.config import Budget
 from perf_sarif.model.evidence import Evidence, Stall, StallReason
-from perf_sarif.model.findings import Clue, Observation
+from perf_sarif.model.findings import Clue, Level, Observation
 from perf_sarif.rules.examples import matmul
 from perf_sarif.rules.rule import Example, Rule
 from perf_sarif.targets import Target
@@ -75,7 +75,7 @@ def _observe(stall: Stall, target: Target) -> Observation:
     # An outer loop's wait is spread over the inner loop's work, and one stage is the author's own choice.
     is_minor = stall.reason in ("one-stage", "outer-loop", "unknown") or stall.tile_bytes < SMALLEST_TILE_BYTES
     message = f"This load isn't overlapped with the dot that it feeds on {target.name}: {cause}."
-    level = "note" if is_minor else "warning"
+    level: Level = "note" if is_minor else "warning"
     return Observation(RULE.id, stall.load.site, level, message, tuple(clues), fix, call="load", size=stall.tile_bytes)
 
 
@@ -84,8 +84,8 @@ RULE = Rule(
     summary="A load in a dot loop isn't pipelined",
     what=f"""A tile that a loop loads and then feeds to a dot in the same iteration, whether by a plain load or by an
         asynchronous copy that is awaited at once. Each load is judged alone. It is a note if the author asked for one
-        stage, in an outer loop, for tiles under {SMALLEST_TILE_BYTES} bytes, and where no cause shows. Loops of fewer than
-        {FEWEST_TRIPS} iterations and Gluon kernels are passed over.""",
+        stage, in an outer loop, for tiles under {SMALLEST_TILE_BYTES} bytes, and where no cause shows. Loops of fewer
+        than {FEWEST_TRIPS} iterations and Gluon kernels are passed over.""",
     why="The tensor cores idle for a full memory latency in every iteration.",
     ignore_when="Enough blocks run on each SM to hide the wait, or more stages don't fit in shared memory.",
     example=Example("sm_90", matmul("BM=64, BN=64, BK=32, num_stages=1"), ("num_stages=1", "num_stages=3")),

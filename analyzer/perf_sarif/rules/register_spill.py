@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 from perf_sarif.config import Budget
 from perf_sarif.model.evidence import Evidence, Resources, Site
-from perf_sarif.model.findings import Clue, Observation
+from perf_sarif.model.findings import Clue, Level, Observation
 from perf_sarif.rules.examples import elementwise
 from perf_sarif.rules.rule import Example, Rule
 from perf_sarif.targets import Target
@@ -26,7 +26,7 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
         )
         is_over = used.spill_bytes > allowed or too_many
         message += "" if is_over else f" That is within the budget of {allowed} bytes."
-        level = "warning" if is_over else "note"
+        level: Level = "warning" if is_over else "note"
         yield Observation(RULE.id, (), level, message, _clues(evidence, used, target), _FIX, size=used.spill_bytes)
     elif too_many:
         message = (
@@ -65,8 +65,8 @@ def _clues(evidence: Evidence, used: Resources, target: Target) -> tuple[Clue, .
 RULE = Rule(
     id="register-spill",
     summary="Registers are spilled to memory",
-    what=f"""A kernel whose live values don't fit in its registers, by ptxas's or LLVM's own account. The finding is on
-        the kernel's head; its flow names the largest live tensors and the loop with the most spill code. It is a
+    what=f"""A kernel whose live values don't fit in its registers, by ptxas's or LLVM's own account. The finding
+        is on the kernel's head; its flow names the largest live tensors and the loop with the most spill code. It is a
         warning above `budget.spill-bytes` ({DEFAULT_BUDGET} by default), or above `budget.registers` if that is set.""",
     why="Spilled values go through the cache hierarchy on every use, which can make a loop several times slower.",
     ignore_when="You timed the alternatives, and the spilling config wins. Raise the kernel's budget then.",

@@ -54,9 +54,9 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
 RULE = Rule(
     id="uncoalesced-access",
     summary="A warp's lanes touch many more sectors than the data needs",
-    what="""A load or store in which one warp touches at least twice the 32-byte sectors that its data fills. No compiler
-        reports this: we compute each lane's address from the IR and the launch. Gathers and tiles with one element per
-        thread are passed over. It is a note if the access is a small part of the kernel's traffic.""",
+    what="""A load or store in which one warp touches at least twice the 32-byte sectors that its data fills. No
+        compiler reports this: we compute each lane's address from the IR and the launch. Gathers and tiles with one
+        element per thread are passed over. It is a note if the access is a small part of the kernel's traffic.""",
     why="Memory moves in whole sectors, so the unused bytes cost cache bandwidth, and each sector costs a transaction.",
     ignore_when="The layout is fixed by others, and the kernel isn't bound by this access.",
     example=Example("sm_90", elementwise("tl.store(y_ptr + i, tl.load(x_ptr + i * 8))"), ("i * 8", "i")),

@@ -80,14 +80,13 @@ class _Grader:
         return Result(self._job, self._outcome(trials), verdicts, sum(trial.cached for trial in trials))
 
     def _survey(self, launch: int, all_configs: bool) -> Iterator[Trial]:
-        """Compile the first config that can run and, for the kernel's first launch, one from the middle."""
+        """Compile up to the first config that can run and, for a kernel's first launch, look at the IR of the last."""
         count = len(self._launches[launch].configs)
         first = self._first_to_run(launch)
-        extra = range(count) if all_configs else [count // 2] * (launch == 0 and first.can_run)
-        for config in sorted({*range(first.config + 1), *extra}):
-            if config <= first.config and (launch, config) not in self._exam.trials:
-                continue
+        for config in range(count if all_configs else first.config + 1):
             yield self._exam.trial(launch, config)
+        if not all_configs and launch == 0 and first.can_run and first.config < count - 1:
+            yield self._exam.trial(launch, count - 1, backend=False)
 
     def _first_to_run(self, launch: int, backend: bool = True) -> Trial:
         """Return the first config that the autotuner could pick, else the last that was tried."""
@@ -100,7 +99,7 @@ class _Grader:
         return trial
 
     def _family(self, launch: int) -> list[int]:
-        family = self._launches[launch].family
+        family = None if self._launches[launch].stands_alone else self._launches[launch].family
         return [index for index, each in enumerate(self._launches) if each.family == family and index != launch]
 
     def _verdict(self, trial: Trial, key: Key, sighting: Sighting) -> Verdict:
@@ -136,7 +135,7 @@ class _Grader:
                 not site or (site[0].file, site[0].line) in other.result.lines
             )
             if has_line and escapes(other):
-                return f"It rests on a guess: {_contrast(launch, self._launches[index])}."
+                return _contrast(launch, self._launches[index])
         for config, label in enumerate(launch.configs):
             if escapes(self._exam.trial(trial.launch, config, backend=backend)):
                 return f"The config {label} avoids it."
@@ -205,9 +204,12 @@ class _Grader:
 
 
 def _contrast(holding: Launch, other: Launch) -> str:
+    if holding.source == "recorded":
+        return f"It shows with a test's odd sizes ({holding.shape}), and not with {other.shape}."
     theirs = dict(other.guesses)
     differing = [(name, value) for name, value in holding.guesses if theirs.get(name, value) != value][:_LISTED]
     if not differing:
-        return f"it goes away with {other.tuning or 'other arguments'}"
+        return f"It rests on a guess: it goes away with {other.tuning or 'other arguments'}."
     ours = ", ".join(f"{name}={value}" for name, value in differing)
-    return f"it holds with {ours}, and not with {', '.join(f'{name}={theirs[name]}' for name, _ in differing)}"
+    others = ", ".join(f"{name}={theirs[name]}" for name, _ in differing)
+    return f"It rests on a guess: it holds with {ours}, and not with {others}."

@@ -27,7 +27,7 @@ def merge_kernels(results: Iterable[Result]) -> tuple[Kernel, ...]:
         outcomes = tuple(result.outcome for result in group)
         best = min(outcomes, key=lambda outcome: _BEST_STATUS.index(outcome.status))
         sources = [launch.source for outcome in outcomes for launch in outcome.launches]
-        source = min(sources, key=_BEST_SOURCE.index, default="inferred")
+        source = min(sources or _BEST_SOURCE[2:], key=_BEST_SOURCE.index)
         kernels.append(Kernel(name, path, line, language, best.status, source, best.reason, outcomes))
     return tuple(kernels)
 

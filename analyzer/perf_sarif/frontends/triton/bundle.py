@@ -13,6 +13,7 @@ from functools import cache
 from typing import Any
 
 from perf_sarif.frontends.triton.inference.modules import Evaluator
+from perf_sarif.frontends.triton.inference.syntax import all_nodes
 from perf_sarif.frontends.triton.inference.values import (
     MISSING,
     Class,
@@ -32,10 +33,12 @@ from perf_sarif.frontends.triton.inference.values import (
     bare,
 )
 from perf_sarif.frontends.triton.sources import SourceFile
+from perf_sarif.model.findings import Location
 
 Definition = ast.FunctionDef | ast.ClassDef
 
 _TYPICAL_BYTES = 1 << 26
+_LIBDEVICE = "triton.language.extra.libdevice"
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ def printed(node: Definition) -> Printed:
     text = ast.unparse(plain)
     tree = ast.parse(text).body[0]
     assert isinstance(tree, Definition)
-    return Printed(text, tree, dict(zip(ast.walk(tree), ast.walk(plain), strict=False)))
+    return Printed(text, tree, dict(zip(all_nodes(tree), all_nodes(plain), strict=False)))
 
 
 @cache
@@ -65,13 +68,14 @@ def _outer_names(node: Definition) -> dict[str, set[tuple[str, ...]]]:
     """Map the names that a definition may take from outside to the attribute paths that it reads from each."""
     tree = printed(node).tree
     own = (
-        {each.arg for each in ast.walk(tree) if isinstance(each, ast.arg)} if isinstance(tree, ast.FunctionDef) else ()
+        {each.arg for each in all_nodes(tree) if isinstance(each, ast.arg)} if isinstance(tree, ast.FunctionDef) else ()
     )
     names: dict[str, set[tuple[str, ...]]] = {}
-    for each in ast.walk(tree):
+    for each in all_nodes(tree):
         path: tuple[str, ...] = ()
         while isinstance(each, ast.Attribute):
-            each, path = each.value, (each.attr, *path)
+            path = (each.attr, *path)
+            each = each.value
         if isinstance(each, ast.Name) and each.id not in own:
             names.setdefault(each.id, set()).add(path)
     return names
@@ -82,7 +86,10 @@ class Bundle:
     """The definitions that one launch needs, the kernel first."""
 
     units: list[dict[str, Any]] = field(default_factory=list)
-    places: list[tuple[SourceFile, Definition]] = field(default_factory=list)
+    places: list[tuple[SourceFile | None, Definition]] = field(default_factory=list)
+    stand_ins: dict[int, Location | None] = field(
+        default_factory=dict
+    )  # for units whose text is in no file of the project
     unresolved: dict[str, str] = field(default_factory=dict)  # names we couldn't follow, and where each comes from
 
 
@@ -121,7 +128,7 @@ class Packer:
             Class: lambda defined: self._unit(defined.node, defined.scope, "class", {}),
             Object: self._object,
         }
-        return packers.get(type(value), lambda other: {"opaque": type(other).__name__})(value)
+        return packers[type(value)](value) if type(value) in packers else {"opaque": type(value).__name__}
 
     def _call(self, callee: TritonName, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         packed = {name: self.pack(value) for name, value in kwargs.items()}
@@ -163,7 +170,7 @@ class Packer:
             self.bundle.units.append(unit)
             self.bundle.places.append((file, node))
             unit["options"] = {name: self.pack(value) for name, value in options.items()}
-            unit["lazy_annotations"] = _has_lazy_annotations(file)
+            unit["lazy_annotations"] = has_lazy_annotations(file)
             for name, paths in sorted(_outer_names(node).items()):
                 if (value := self._run.find(name, scope)) is not MISSING:
                     unit["names"][name] = self._global(name, value, paths)
@@ -182,9 +189,6 @@ class Packer:
         return {"opaque": name}
 
 
-_LIBDEVICE = "triton.language.extra.libdevice"
-
-
-def _has_lazy_annotations(file: SourceFile) -> bool:
+def has_lazy_annotations(file: SourceFile) -> bool:
     futures = (node for node in file.tree.body[:3] if isinstance(node, ast.ImportFrom) and node.module == "__future__")
     return any(alias.name == "annotations" for node in futures for alias in node.names)

@@ -44,6 +44,8 @@ if spec and spec.origin:
 """
 _COMPILER_SETTINGS = ("TRITON_", "MLIR_", "LLVM_", "AMDGCN_", "NVPTX_", "DISABLE_", "USE_IR_LOC", "PTXAS_")
 _KEPT_SETTINGS = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH", "TRITON_LIBDEVICE_PATH")
+# These say nothing about the kernel, so they must not be cached as its verdict.
+_MACHINE_FAULTS = ("MemoryError", "OSError", "PermissionError", "FileNotFoundError", "CalledProcessError")
 _LISTENING = {
     "MLIR_ENABLE_DIAGNOSTICS": "warnings,remarks",
     "TRITON_LLVM_DEBUG_ONLY": "triton-loop-pipeline",
@@ -142,6 +144,10 @@ class Compiler:
         compiled = reply is None
         if reply is None:
             reply = msgspec.json.decode(self._pool.ask(request, self._timeout))
+            if reply.get("failure", {}).get("kind") in _MACHINE_FAULTS:
+                raise WorkerLost(
+                    f"failed with {reply['failure']['kind']}", reply["failure"]["message"], timed_out=False
+                )
             self._cache.put(key, reply)
         if "failure" in reply:
             return msgspec.convert({**reply["failure"], "log": reply["log"]}, Rejected), compiled

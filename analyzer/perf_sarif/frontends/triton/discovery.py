@@ -9,6 +9,7 @@ from functools import cache
 from perf_sarif.frontends.triton.inference import syntax
 from perf_sarif.frontends.triton.inference.modules import OTHER_CHIPS_PACKAGES, Evaluator
 from perf_sarif.frontends.triton.inference.statements import Trace
+from perf_sarif.frontends.triton.inference.syntax import all_nodes
 from perf_sarif.frontends.triton.inference.values import Function, Kernel, Scope
 from perf_sarif.frontends.triton.inference.world import World
 from perf_sarif.frontends.triton.sources import SourceFile
@@ -16,7 +17,8 @@ from perf_sarif.frontends.triton.usage import Usage, read_usage
 from perf_sarif.targets import Target
 
 _CHIP_NAMES = (
-    "ascend cambricon kunlunxin metax mthreads iluvatar hygon enflame tsingmicro aipu npu mlu musa xpu gaudi".split()
+    *("ascend", "cambricon", "kunlunxin", "metax", "mthreads", "iluvatar", "hygon", "enflame", "tsingmicro"),
+    *("aipu", "npu", "mlu", "musa", "xpu", "gaudi"),
 )
 # These words mean a back end only as a whole folder's name.
 _CHIP_FOLDERS = ("intel", "arm", "cpu", "tpu", "sunrise")
@@ -67,7 +69,7 @@ def _wrapped_by_call(file: SourceFile) -> dict[str, ast.Call]:
 def launch_sites(file: SourceFile) -> dict[str, list[ast.Call]]:
     """Group a file's launches by the name that the kernel has where it is defined."""
     sites: dict[str, list[ast.Call]] = {}
-    for node in ast.walk(file.tree):
+    for node in (node for statement in file.tree.body for node in all_nodes(statement)):
         if isinstance(node, ast.Call) and (name := syntax.launched_name(node)):
             sites.setdefault(aliases(file).get(name, name), []).append(node)
     return sites
@@ -104,7 +106,7 @@ def entry_points(definitions: list[Definition], files: list[SourceFile]) -> list
         return any(file is definition.file or (file, definition.name) not in defined_in for file in own)
 
     def is_entry(definition: Definition) -> bool:
-        returns = (node for node in ast.walk(definition.node) if isinstance(node, ast.Return))
+        returns = (node for node in all_nodes(definition.node) if isinstance(node, ast.Return))
         if any(node.value is not None and not isinstance(node.value, ast.Constant) for node in returns):
             return definition.name in launched_in.get(definition.file, ())
         if is_named_in(launched_in, definition):
@@ -116,15 +118,20 @@ def entry_points(definitions: list[Definition], files: list[SourceFile]) -> list
     return list(filter(is_entry, definitions))
 
 
-def other_back_end(file: SourceFile, target: Target | None = None) -> str | None:
-    """Say why a file is for other chips than the target's, or than any of ours, if it is."""
+def marked_by_path(file: SourceFile, target: Target | None) -> str | None:
+    """Name the other chip that a file's path says it is for."""
     *folders, stem = (part.strip("_").lower() for part in file.name.removesuffix(".py").split("/"))
     words = {word for part in (*folders, stem) for word in re.split(r"[_\W]", part)}
     chips = [*(name for name in _CHIP_NAMES if name in words), *(name for name in _CHIP_FOLDERS if name in folders)]
     if target is not None:
         chips += [name for name in folders if _VENDOR_FOLDERS.get(name, target.vendor) != target.vendor]
-    if chips:
-        return f"its path marks it as part of the {chips[0]} back end"
+    return next(iter(chips), None)
+
+
+def other_back_end(file: SourceFile, target: Target | None = None) -> str | None:
+    """Say why a file is for other chips than the target's, or than any of ours, if it is."""
+    if chip := marked_by_path(file, target):
+        return f"its path marks it as part of the {chip} back end"
     for node in file.tree.body:
         names = [each.name for each in node.names] if isinstance(node, ast.Import) else []
         if isinstance(node, ast.ImportFrom):

@@ -16,7 +16,7 @@ from perf_sarif.model.evidence import Frame
 from perf_sarif.model.plan import Failure
 from perf_sarif.targets import Target
 
-DECLARE = "Declare its launch under [[triton.launch]] in the config."
+DECLARE = "Record its launch with --record, or declare it under [[triton.launch]] in the config."
 
 _VENDOR_APIS = {
     "nvidia": re.compile(r"extra\.cuda|language\.nvidia|gluon\.nvidia"),

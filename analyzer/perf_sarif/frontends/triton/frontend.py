@@ -1,5 +1,6 @@
 """Plans a job for every Triton entry point on every architecture."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +12,7 @@ from perf_sarif.frontends.protocol import Request
 from perf_sarif.frontends.triton import discovery
 from perf_sarif.frontends.triton.compiler import Compiler, find_triton
 from perf_sarif.frontends.triton.declared import names_kernel
-from perf_sarif.frontends.triton.discovery import Definition, Usages, other_back_end
+from perf_sarif.frontends.triton.discovery import Definition, Usages, marked_by_path, other_back_end
 from perf_sarif.frontends.triton.failures import DECLARE
 from perf_sarif.frontends.triton.inference.hosts import find_hosts
 from perf_sarif.frontends.triton.inference.modules import Evaluator
@@ -21,12 +22,15 @@ from perf_sarif.frontends.triton.inference.world import Assumptions
 from perf_sarif.frontends.triton.job import TritonJob, head_lines
 from perf_sarif.frontends.triton.launches import PackedLaunch
 from perf_sarif.frontends.triton.planning import Planner, pinned_settings
+from perf_sarif.frontends.triton.recorded import Recordings, gather
 from perf_sarif.frontends.triton.sources import Project, SourceFile
 from perf_sarif.model.plan import Failure, Plan
 from perf_sarif.targets import Target
 
 # The evaluator nests a dozen of Python's frames for each of the project's.
 _RECURSION_LIMIT = 4000
+# Syntax trees are millions of objects that never die, and searching them for garbage doubled the planning time.
+_COLLECTION_THRESHOLD = 200_000
 
 
 class TritonFrontend:
@@ -43,18 +47,27 @@ class TritonFrontend:
         candidates = [file for file in project.scanned if discovery.mentions_triton(file)]
         if not candidates:
             return Plan([], {})
+        gc.set_threshold(_COLLECTION_THRESHOLD)
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
-        compiler = self._compiler = Compiler(find_triton(self._config.python), self._cache, self._config.timeout)
+        triton = find_triton(self._config.python)
+        launches, problems = gather(request, Path(triton.python), self._config.launches)
+        recordings = Recordings(project, request.launch_root, launches)
+        compiler = self._compiler = Compiler(triton, self._cache, self._config.timeout)
         jobs: list[TritonJob] = []
-        notices: dict[str, None] = {}
+        notices = dict.fromkeys(problems)
         for target in request.targets:
-            run = Evaluator(project, target, compiler.installation.version, compiler.look_up)
+            run = Evaluator(project, target, triton.version, compiler.look_up)
             definitions = [each for file in candidates for each in discovery.find_definitions(run, file)]
-            entries = discovery.entry_points(definitions, project.scanned)
+            likely = set(discovery.entry_points(definitions, project.scanned))
+            entries = [each for each in definitions if each in likely or recordings.has(each)]
             jobs += self._unreadable(candidates, target, compiler)
-            jobs += self._jobs(run, definitions, entries, compiler)
+            jobs += self._jobs(run, definitions, entries, recordings, compiler)
+            for name, head, packed in recordings.generated(target, {(each.file, each.name) for each in entries}):
+                jobs.append(
+                    TritonJob(name, head, range(head.line, head.line + 1), target, compiler, self._cache, packed)
+                )
             notices |= dict.fromkeys(self._notices(definitions, entries, request.is_whole_project))
-        return Plan(jobs, {"triton": compiler.installation.version}, list(notices))
+        return Plan(jobs, {"triton": triton.version}, [*notices, *recordings.notices()])
 
     def _unreadable(self, files: list[SourceFile], target: Target, compiler: Compiler) -> Iterator[TritonJob]:
         for file in files:
@@ -64,11 +77,16 @@ class TritonFrontend:
                 yield TritonJob(Path(file.name).name, problem[1], range(0), target, compiler, self._cache, failure)
 
     def _jobs(
-        self, run: Evaluator, definitions: list[Definition], entries: list[Definition], compiler: Compiler
+        self,
+        run: Evaluator,
+        definitions: list[Definition],
+        entries: list[Definition],
+        recordings: Recordings,
+        compiler: Compiler,
     ) -> Iterator[TritonJob]:
         elsewhere = {each: other_back_end(each.file, run.target) for each in entries}
         ours = [each for each in entries if not elsewhere[each]]
-        files = [file for file in run.project.scanned if not _is_named_for_others(file, run.target)]
+        files = [file for file in run.project.scanned if not marked_by_path(file, run.target)]
         hosts = find_hosts(ours, {each.node for each in definitions}, files)
         usages = Usages(run)
         search = Search(run, usages, hosts, Assumptions(pinned=pinned_settings(self._config.triton)[0]))
@@ -76,13 +94,14 @@ class TritonFrontend:
         planner = Planner(run, usages, search, self._config.triton)
         for entry in entries:
             planned: list[PackedLaunch] | Failure
-            is_wanted = entry.node in search.found or any(names_kernel(d, entry) for d in self._config.triton.launch)
-            if reason := elsewhere[entry]:
+            recorded = recordings.of(entry, run.target)
+            is_asked_for = recorded.exact or any(names_kernel(each, entry) for each in self._config.triton.launch)
+            if (reason := elsewhere[entry]) and not is_asked_for:
                 planned = Failure("foreign", reason)
-            elif not is_wanted and search.is_excluded(entry):
+            elif not is_asked_for and entry.node not in search.found and search.is_excluded(entry):
                 planned = Failure("foreign", "a guard in the host code excludes it")
             else:
-                planned = planner.plan(entry) or Failure(
+                planned = planner.plan(entry, recorded) or Failure(
                     "unanalyzed", "its launch can't be worked out from the source", DECLARE
                 )
             head = entry.file.locate(entry.node, entry.name)
@@ -105,8 +124,4 @@ class TritonFrontend:
         ]
         if idle:
             examples = ", ".join(f"{each.name} in {each.file.name}" for each in idle[:2])
-            yield f"No kernel calls {len(idle)} of the jit helpers by name, so they may not have been compiled: {examples}."
-
-
-def _is_named_for_others(file: SourceFile, target: Target) -> bool:
-    return discovery.mentions_triton(file) and bool(other_back_end(file, target))
+            yield f"Jit helpers that no kernel calls by name weren't compiled: {len(idle)}, such as {examples}."

@@ -145,7 +145,7 @@ class TritonJob:
 
 
 def head_lines(node: ast.FunctionDef) -> range:
-    first = min(each.lineno for each in (node, *node.decorator_list))
+    first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
     last = max(getattr(each, "end_lineno", None) or node.lineno for each in ast.walk(node.args))
     return range(first, min(last + 2, max(node.body[0].lineno, last + 1)))
 

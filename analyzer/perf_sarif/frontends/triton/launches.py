@@ -29,6 +29,8 @@ class PackedLaunch:
     guesses: tuple[tuple[str, str], ...] = ()
     on_demand: bool = False
     doubt: str = ""
+    stands_alone: bool = False
+    shape: str = ""
 
     def described(self) -> Launch:
         first = self.configs[0]
@@ -51,6 +53,8 @@ class PackedLaunch:
             blind=self.blind,
             on_demand=self.on_demand,
             doubt=self.doubt,
+            stands_alone=self.stands_alone,
+            shape=self.shape,
         )
 
 

@@ -1,24 +1,27 @@
 """Chooses the launches to compile for each kernel, and the guesses to test its findings against."""
 
 import itertools
-import os
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from perf_sarif import recording
 from perf_sarif.config import TritonSettings
 from perf_sarif.frontends.triton.bundle import Packer
 from perf_sarif.frontends.triton.declared import declared_arguments
 from perf_sarif.frontends.triton.discovery import Definition, Usages
 from perf_sarif.frontends.triton.inference.arguments import Completion
+from perf_sarif.frontends.triton.inference.fitting import fitted
 from perf_sarif.frontends.triton.inference.modules import Evaluator
 from perf_sarif.frontends.triton.inference.search import Route, Search
 from perf_sarif.frontends.triton.inference.statements import CaughtLaunch, Trace
 from perf_sarif.frontends.triton.inference.values import (
     BLIND,
+    Cause,
     Causes,
     Object,
     Tensor,
+    Traced,
     Unknown,
     bare,
     causes_of,
@@ -27,6 +30,7 @@ from perf_sarif.frontends.triton.inference.values import (
 )
 from perf_sarif.frontends.triton.inference.world import Assumptions, Scale, World
 from perf_sarif.frontends.triton.launches import PackedLaunch, healthiest_first
+from perf_sarif.frontends.triton.recorded import Recorded, standing
 
 GUESSED_FAMILIES = 2
 KNOWN_FAMILIES = 8
@@ -48,7 +52,7 @@ def pinned_settings(settings: TritonSettings) -> list[tuple[tuple[str, Any], ...
     sizes = [
         tuple((name, values[min(i, len(values) - 1)]) for name, values in settings.sizes.items()) for i in range(count)
     ]
-    dtypes = [(("dtype", name),) for name in settings.dtypes] or [()]
+    dtypes: list[tuple[tuple[str, Any], ...]] = [(("dtype", name),) for name in settings.dtypes] or [()]
     return [size + dtype for size, dtype in itertools.product(sizes, dtypes)]
 
 
@@ -56,9 +60,14 @@ class Planner:
     def __init__(self, run: Evaluator, usages: Usages, search: Search, settings: TritonSettings) -> None:
         self._run, self._usages, self._search, self._settings = run, usages, search, settings
 
-    def plan(self, definition: Definition) -> list[PackedLaunch]:
+    def plan(self, definition: Definition, recorded: Recorded) -> list[PackedLaunch]:
         declared = declared_arguments(self._run, self._settings.launch, definition)
+        if recorded.exact and not recorded.outdated and not declared:
+            return recorded.exact
         ways: list[tuple[Route, CaughtLaunch] | None] = [*self._choose(definition)] or [None]
+        refitted = [self._refit(definition, ways, stored) for stored in recorded.outdated]
+        if not declared and (known := [*recorded.exact, *filter(None, refitted)]):
+            return known
         starts = [(ways[0], values) for values in declared] or [(way, {}) for way in ways]
         planned: dict[str, PackedLaunch] = {}
         families = itertools.product(enumerate(starts), pinned_settings(self._settings))
@@ -72,17 +81,50 @@ class Planner:
                     planned.setdefault(repr((launch.bundle.units, launch.configs)), launch)
         return list(planned.values())
 
+    def _refit(
+        self, definition: Definition, ways: list[tuple[Route, CaughtLaunch] | None], stored: recording.Launch
+    ) -> PackedLaunch | None:
+        """Evaluate today's host code on a stored launch's dtypes and sizes, so that an edit to it is never hidden."""
+        way = min(ways, key=lambda each: each is None or _holder(each[1]) != stored.site.within)
+        assumptions = fitted(way[0].assumptions, way[1], stored) if way else Assumptions()
+        caught = self._vary(definition, way, assumptions, is_first=True)
+        launch = self._pack(definition, caught, way, {}) if caught else None
+        if launch is None:
+            return None
+        derived = launch.constexprs | {"num_warps", "num_stages"}
+        kept = {name: value for name, value in stored.arguments.items() if name in launch.guessed - derived}
+        return replace(
+            launch,
+            source="recorded",
+            origin=f"sizes recorded from {stored.origin.name}, tiles and warps derived afresh",
+            configs=tuple(config | kept for config in launch.configs),
+            guessed=launch.guessed - kept.keys(),
+            blind=launch.blind - kept.keys(),
+            guesses=(),
+            **standing(stored),
+        )
+
     def _choose(self, definition: Definition) -> Iterator[tuple[Route, CaughtLaunch]]:
         """Pick from the caught launches: the best-founded first, then other sites, then other known constants."""
         constexprs = self._usages.of(definition.kernel.function).constexprs | {"num_warps", "num_stages"}
 
+        path = definition.file.path
+
         def distrust(way: tuple[Route, CaughtLaunch]) -> tuple[int, ...]:
             route, caught = way
             values = [settled(each) for each in caught.arguments.values()]
-            nearness = len(os.path.commonprefix([route.host.file.name, definition.file.name]).split("/"))
-            open_values = sum(type(each) is Unknown and not each.axis or BLIND in causes_of(each) for each in values)
-            is_guessed = bool(guesses(_causes(values)))
-            return is_guessed, bool(caught.conflicts), -nearness, open_values, len(route.assumptions.overrides)
+            nearness = len({route.host.file.path, *route.host.file.path.parents} & {path, *path.parents})
+            open_values = sum((type(each) is Unknown and not each.axis) or BLIND in causes_of(each) for each in values)
+            guessed = guesses(_causes(values))
+            unsure = sum(cause.kind == "unsure" for cause in guessed)
+            return (
+                bool(guessed),
+                bool(caught.conflicts),
+                unsure,
+                -nearness,
+                open_values,
+                len(route.assumptions.overrides),
+            )
 
         ways = sorted(self._search.found.get(definition.node, ()), key=distrust)
         sites = list({way[1].node: None for way in ways})[:GUESSED_SITES]
@@ -150,6 +192,11 @@ class Planner:
         return None
 
 
+def _holder(caught: CaughtLaunch) -> str:
+    function = caught.scope.function
+    return "" if function is None else function.owner.node.name if function.owner else function.name
+
+
 def _causes(values: list[Any]) -> Causes:
     """Collect what the compiler can see of these values depends on."""
     parts: list[Any] = []
@@ -159,7 +206,7 @@ def _causes(values: list[Any]) -> Causes:
         elif type(value) is Object and value.kind == "descriptor":
             parts += [value.attributes["base"].dtype, value.attributes["block_shape"]]
         elif type(value) is Unknown:
-            return frozenset({BLIND})
+            parts.append(Traced(None, frozenset({Cause("open")})))
         else:
             parts.append(value)
     return causes_of(*parts)

@@ -5,7 +5,7 @@ import re
 from functools import cache
 
 from perf_sarif.frontends.triton.bundle import Bundle, Definition, printed
-from perf_sarif.frontends.triton.inference.syntax import last_name
+from perf_sarif.frontends.triton.inference.syntax import all_nodes, last_name
 from perf_sarif.model.evidence import Frame
 from perf_sarif.model.findings import Location
 
@@ -18,7 +18,7 @@ def unit_index(frame: Frame) -> int | None:
 @cache
 def _nodes_by_line(definition: Definition) -> dict[int, list[ast.expr | ast.stmt]]:
     lines: dict[int, list[ast.expr | ast.stmt]] = {}
-    for node in ast.walk(printed(definition).tree):
+    for node in all_nodes(printed(definition).tree):
         if isinstance(node, (ast.expr, ast.stmt)):
             lines.setdefault(node.lineno, []).append(node)
     return lines
@@ -38,6 +38,8 @@ def locate(bundle: Bundle, frame: Frame, call: str = "") -> Location | None:
     if index is None or index >= len(bundle.places):
         return None
     file, definition = bundle.places[index]
+    if index in bundle.stand_ins or file is None:
+        return bundle.stand_ins.get(index)
     text = printed(definition)
     node = printed_node(definition, frame, call)
     if node is text.tree:

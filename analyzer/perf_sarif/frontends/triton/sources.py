@@ -57,9 +57,19 @@ class SourceFile:
     @property
     def problem(self) -> tuple[str, Location] | None:
         _, cause, line = self._parsed
+        return (cause, self.line(line)) if cause else None
+
+    def line(self, wanted: int, anchor: str = "") -> Location:
+        """Locate a line, or the nearest one above it that isn't blank."""
         filled = [number for number, text in enumerate(self.lines, 1) if text.strip()]
-        line = max((number for number in filled if number <= line), default=min(filled, default=1))
-        return (cause, Location(self.name, line, text=self.lines[line - 1])) if cause else None
+        number = max((each for each in filled if each <= wanted), default=min(filled, default=1))
+        text = self.lines[number - 1]
+        return Location(self.name, number, len(text) - len(text.lstrip()) + 1, len(text.rstrip()) + 1, text, anchor)
+
+    def launch_near(self, line: int, kernel: str) -> Location:
+        """Locate a launch that was on `line` when it was recorded."""
+        launches = [number for number, text in enumerate(self.lines, 1) if re.search(rf"\b{re.escape(kernel)}\[", text)]
+        return self.line(min(launches, key=lambda number: abs(number - line), default=line))
 
     @cached_property
     def lines(self) -> list[str]:

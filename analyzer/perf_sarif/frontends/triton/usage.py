@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from perf_sarif.frontends.triton.inference.syntax import last_name
+from perf_sarif.frontends.triton.inference.syntax import all_nodes, last_name
 
 _MEMORY_CALLS = ("load", "store", "buffer_load", "make_block_ptr", "make_tensor_descriptor")
 _KEEPS_POINTER = (
@@ -63,7 +63,7 @@ class Dataflow:
     def __init__(self, function: ast.FunctionDef) -> None:
         self._function = function
         self.definitions: dict[str, list[ast.expr]] = defaultdict(list)
-        for node in ast.walk(function):
+        for node in all_nodes(function):
             if isinstance(node, ast.Assign):
                 self._define(node.targets[0], node.value)
             elif isinstance(node, (ast.AnnAssign, ast.AugAssign)) and node.value:
@@ -92,7 +92,9 @@ class Dataflow:
 
     def inputs(self, node: ast.AST) -> set[str]:
         """Name everything that a node's value, or its being compiled at all, depends on."""
-        guards = [each.test for each in ast.walk(self._function) if isinstance(each, ast.If) and node in ast.walk(each)]
+        guards = [
+            each.test for each in all_nodes(self._function) if isinstance(each, ast.If) and node in all_nodes(each)
+        ]
         reached = self.reach([node, *guards], ast.iter_child_nodes)
         return {each.id for each in reached if isinstance(each, ast.Name)}
 
@@ -116,12 +118,12 @@ class _Reader:
         self._scalars = {name for name, text in annotations.items() if "int" in text.replace("pointer", "")}
         self._scalars |= self.usage.constexprs
         self._addresses: dict[str, list[ast.expr]] = defaultdict(list)
-        for node in ast.walk(function):
+        for node in all_nodes(function):
             if isinstance(node, ast.BinOp) and isinstance(node.op, _SCALING):
                 self._scalars |= {each.id for each in (node.left, node.right) if isinstance(each, ast.Name)}
 
     def read(self) -> Usage:
-        for node in ast.walk(self._function):
+        for node in all_nodes(self._function):
             if isinstance(node, ast.Call):
                 self._call(node)
             elif isinstance(node, (ast.If, ast.IfExp)):
@@ -136,6 +138,7 @@ class _Reader:
                 self.usage.is_two_dimensional = True
         for addresses in self._addresses.values():
             self._find_unit_stride(addresses)
+        self.usage.is_two_dimensional |= any(last_name(node) == "dot" for node in all_nodes(self._function))
         self.usage.integers -= self.usage.pointers
         return self.usage
 

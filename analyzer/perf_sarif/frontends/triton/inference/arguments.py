@@ -30,7 +30,7 @@ from perf_sarif.frontends.triton.inference.values import (
     settled,
     traced,
 )
-from perf_sarif.frontends.triton.inference.world import looks_numeric, size_kind
+from perf_sarif.frontends.triton.inference.world import looks_numeric, scalar_kind, size_kind
 from perf_sarif.frontends.triton.usage import Usage
 
 MOST_CONFIGS = 2048
@@ -153,13 +153,13 @@ class Completion:
         if name in usage.tiles:
             is_head = usage.is_two_dimensional and not re.match(r"(?i)b(lock|[a-z]$)|tile", name)
             return world.size("head" if is_head else "tile" if usage.is_two_dimensional else "span", name)
-        if literals := usage.literals.get(name) if name in usage.constexprs else None:
-            if type(literals[0]) is str or not looks_numeric(unknown):
-                return world.choose(Cause("choice", name), literals, -world.assumptions.options_on)
+        literals = usage.literals.get(name) if name in usage.constexprs else None
+        if literals and (type(literals[0]) is str or not looks_numeric(unknown)):
+            return world.choose(Cause("choice", name), literals, -world.assumptions.options_on)
         if "stride" in name.lower() and size_kind(name) != "one":
             return world.size("width", "stride")
         if name in usage.integers:
-            return world.size(size_kind(unknown.name) or size_kind(name) or "width", unknown.name)
+            return world.size(size_kind(unknown.name) or scalar_kind(name), unknown.name)
         if looks_numeric(unknown) or looks_numeric(Unknown(name)):
             return world.number(unknown if looks_numeric(unknown) else Unknown(name))
         return world.flag(name) if name in usage.constexprs else world.choose(Cause("number", name), (0.125,))

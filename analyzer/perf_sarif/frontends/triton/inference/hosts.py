@@ -10,6 +10,7 @@ from typing import Any
 from perf_sarif.frontends.triton.discovery import Definition, aliases, launch_sites
 from perf_sarif.frontends.triton.inference import syntax
 from perf_sarif.frontends.triton.inference.modules import Evaluator
+from perf_sarif.frontends.triton.inference.syntax import all_nodes
 from perf_sarif.frontends.triton.inference.values import Class, Function, Object, Scope, Unknown, settled
 from perf_sarif.frontends.triton.inference.world import default_of
 from perf_sarif.frontends.triton.sources import SourceFile
@@ -83,7 +84,7 @@ def find_hosts(entries: list[Definition], device_code: set[ast.AST], files: list
     kernels = _by_name(entries)
     level = []
     for host in mentioning(kernels):
-        inside = set(ast.walk(host.node))
+        inside = set(all_nodes(host.node))
         for name in host.mentions & kernels.keys():
             host.goals |= {each.node for each in _nearest(kernels[name], host.file)}
             host.goals |= inside.intersection(launch_sites(host.file).get(name, ()))
@@ -153,7 +154,7 @@ def _start_class(run: Evaluator, defined: Class, host: Host) -> None:
     if type(initializer := defined.member("__init__")) is Function:
         run.call(initializer, [instance], _guessed_arguments(run, initializer, skip=1))
     for name, member in list(defined.members.items()):
-        if type(member) is Function and name != "__init__" and not host.goals.isdisjoint(ast.walk(member.node)):
+        if type(member) is Function and name != "__init__" and not host.goals.isdisjoint(all_nodes(member.node)):
             guessed = _guessed_arguments(run, member, skip=member.binding != "staticmethod")
             run.call(run.attribute(instance, name), [], guessed)
 
@@ -164,6 +165,7 @@ def _call(run: Evaluator, function: Function) -> Any:
 
 def _guessed_arguments(run: Evaluator, function: Function, skip: int = 0) -> dict[str, Any]:
     arguments = {}
+    run.world.has_heads |= any(each.arg in ("q", "query") for each in function.parameters)
     for parameter in function.parameters[skip:]:
         name, annotation = parameter.arg, ast.unparse(parameter.annotation) if parameter.annotation else ""
         if name in function.defaults:

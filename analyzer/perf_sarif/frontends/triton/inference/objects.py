@@ -1,6 +1,7 @@
 """The evaluator's second layer: attributes, items and calls."""
 
 import ast
+import contextlib
 import re
 from abc import abstractmethod
 from collections.abc import Callable
@@ -167,10 +168,8 @@ class Objects(Operations):
                 Tensor(each.dtype, each.shape) if type(each) is Tensor else each if bare(each) is None else Unknown()
                 for each in outputs
             ]
-            try:
+            with contextlib.suppress(Raised):  # many a function has no backward pass, and says so by raising
                 self.call(backward, [context, *gradients], {})
-            except Raised:
-                pass  # many a function has no backward pass, and says so by raising
         return result
 
     def subscript(self, value: Any, key: Any) -> Any:
@@ -184,6 +183,8 @@ class Objects(Operations):
             return tensors.index(self, value, key)
         if kind is Shape and type(key) is not slice:
             return tensors.extent(self, value, key)
+        if kind is Shape and value.extents is None and (axes := _fixed_axes(self.plain([key.start, key.stop]))):
+            return tuple(tensors.extent(self, value, axis) for axis in axes)
         if kind is Unknown:
             label = bare(key) if isinstance(bare(key), (str, int)) else None
             return value.members.setdefault((label,), Unknown(label if type(label) is str else value.name))
@@ -288,3 +289,11 @@ class Objects(Operations):
         if type(initializer := owner.member("__post_init__" if owner.is_record else "__init__")) is Function:
             self.call(initializer, [instance, *args], kwargs)
         return instance
+
+
+def _fixed_axes(bounds: list[int | None]) -> range:
+    """Return the axes that `shape[start:stop]` means, if they don't depend on the rank."""
+    start, stop = bounds
+    if start is not None and start < 0:
+        return range(start, stop or 0) if (stop or 0) <= 0 else range(0)
+    return range(start or 0, stop or 0)

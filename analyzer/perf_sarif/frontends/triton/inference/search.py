@@ -10,6 +10,7 @@ from perf_sarif.frontends.triton.inference import syntax
 from perf_sarif.frontends.triton.inference.hosts import Host, start
 from perf_sarif.frontends.triton.inference.modules import Evaluator
 from perf_sarif.frontends.triton.inference.statements import CaughtLaunch, Decision, Trace
+from perf_sarif.frontends.triton.inference.syntax import all_nodes
 from perf_sarif.frontends.triton.inference.values import Causes, bare, causes_of, guesses
 from perf_sarif.frontends.triton.inference.world import Assumptions, World
 
@@ -137,7 +138,7 @@ class Search:
     def _blocks_a_goal(self, decision: Decision) -> bool:
         node = decision.node
         taken, other = (node.body, node.orelse) if decision.taken else (node.orelse, node.body)
-        ahead = list(other) if isinstance(other, list) else [other]
+        ahead: list[ast.AST] = list(other) if isinstance(other, list) else [other]
         if isinstance(taken, list) and decision.function and any(map(syntax.can_return, taken)):
             ahead.append(decision.function)
         names = {name for each in ahead for name in syntax.mentioned_names(each)}
@@ -166,7 +167,7 @@ class Search:
 
     def is_excluded(self, definition: Definition) -> bool:
         """Tell whether guards keep a kernel that nothing reached from being defined or launched here."""
-        if any(definition.node in ast.walk(block) for block in self._evaluator.import_trace.excluded):
+        if any(definition.node in all_nodes(block) for block in self._evaluator.import_trace.excluded):
             return True
         launchers = [host for host in self._hosts if definition.node in host.goals and definition.name in host.mentions]
         return bool(launchers) and not any(self._can_name(host, definition.name) for host in launchers)

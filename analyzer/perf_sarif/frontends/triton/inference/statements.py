@@ -8,6 +8,7 @@ from typing import Any
 
 from perf_sarif.frontends.triton.inference import syntax, triton_api
 from perf_sarif.frontends.triton.inference.expressions import Expressions, named
+from perf_sarif.frontends.triton.inference.syntax import all_nodes
 from perf_sarif.frontends.triton.inference.values import (
     ARCHITECTURE,
     BLIND,
@@ -115,7 +116,7 @@ class Statements(Expressions):
         """Run the statements that lead to `goal`, entering its branches whatever their conditions say."""
         for statement in block:
             parts = [*ast.iter_child_nodes(statement)]
-            holder = next((part for part in parts if goal in ast.walk(part)), None)
+            holder = next((part for part in parts if goal in all_nodes(part)), None)
             if isinstance(holder, (ast.stmt, ast.ExceptHandler, ast.match_case)):
                 if isinstance(statement, ast.For):
                     self.assign(
@@ -132,7 +133,7 @@ class Statements(Expressions):
 
     def decided(self, node: ast.If | ast.IfExp, taken: bool, causes: Causes, scope: Scope) -> None:
         if causes:
-            self.trace.decisions.append(Decision(node, taken, causes, scope.function and scope.function.node))
+            self.trace.decisions.append(Decision(node, taken, causes, scope.function.node if scope.function else None))
         if causes == ARCHITECTURE:
             other = node.orelse if taken else node.body
             self.trace.excluded.update(dict.fromkeys(other if isinstance(other, list) else [other], node))
@@ -378,7 +379,9 @@ class Statements(Expressions):
             if syntax.last_name(decorator) in _BINDINGS:
                 function.binding = _BINDINGS[syntax.last_name(decorator)]
                 continue
-            args, kwargs, result = [], {}, None
+            args: list[Any] = []
+            kwargs: dict[str, Any] = {}
+            result = None
             try:
                 if isinstance(decorator, ast.Call):
                     args, kwargs = self.arguments(decorator, scope)

@@ -13,6 +13,12 @@ def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
             yield from own_nodes(ast.iter_child_nodes(node))
 
 
+@cache
+def all_nodes(node: ast.AST) -> dict[ast.AST, None]:
+    """Return `ast.walk(node)` as an ordered set."""
+    return dict.fromkeys(ast.walk(node))
+
+
 def last_name(node: ast.AST) -> str:
     """Return `c` for `a.b.c`, `c` or `a.c(...)`."""
     if isinstance(node, ast.Call):
@@ -29,7 +35,7 @@ def assigned_names(node: ast.AST) -> frozenset[str]:
 
 @cache
 def mentioned_names(node: ast.AST) -> frozenset[str]:
-    return frozenset(last_name(each) for each in ast.walk(node) if isinstance(each, (ast.Name, ast.Attribute)))
+    return frozenset(last_name(each) for each in all_nodes(node) if isinstance(each, (ast.Name, ast.Attribute)))
 
 
 @cache
@@ -66,8 +72,9 @@ def _literal(node: ast.AST) -> int | None:
 def _tensor_asked(node: ast.AST, *attributes: str) -> str:
     """Return `x` if the node is `x.<attribute>` or a call of it."""
     node = node.func if isinstance(node, ast.Call) else node
-    is_match = isinstance(node, ast.Attribute) and node.attr in attributes and isinstance(node.value, ast.Name)
-    return node.value.id if is_match else ""  # type: ignore[attr-defined, no-any-return]
+    if isinstance(node, ast.Attribute) and node.attr in attributes and isinstance(node.value, ast.Name):
+        return node.value.id
+    return ""
 
 
 @cache
@@ -75,7 +82,7 @@ def rank_hints(function: ast.AST) -> tuple[dict[str, int], dict[str, int]]:
     """Return the ranks that a function states for its tensors, and the least ranks that its indexing implies."""
     exact: dict[str, int] = {}
     least: dict[str, int] = {}
-    for node in ast.walk(function):
+    for node in all_nodes(function):
         if isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Tuple):
             is_open = any(isinstance(each, ast.Starred) for each in target.elts)
             if (name := _tensor_asked(node.value, "shape", "size", "stride")) and not is_open:

@@ -3,7 +3,7 @@
 import ast
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from perf_sarif.frontends.triton.inference.operations import Operations
 from perf_sarif.frontends.triton.inference.values import (
@@ -17,9 +17,12 @@ from perf_sarif.frontends.triton.inference.values import (
     Unknown,
     bare,
     causes_of,
+    guesses,
     settled,
     traced,
 )
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 METHODS: dict[str, Callable[..., Any]] = {}
 
@@ -45,8 +48,8 @@ def device() -> Object:
     return Object("device", {"type": "cuda", "index": 0})
 
 
-def method(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+def method(*names: str) -> Callable[[Method], Method]:
+    def register(function: Method) -> Method:
         METHODS.update(dict.fromkeys(names, function))
         return function
 
@@ -82,7 +85,7 @@ def product(run: Operations, values: list[Any]) -> Any:
 
 def strides(run: Operations, tensor: Tensor) -> list[Any]:
     if tensor.strides is not None:
-        return list(tensor.strides)
+        return tensor.strides()
     sizes = run.extents(tensor.shape)
     return [traced(product(run, sizes[i + 1 :]), tensor.shape.rank_causes) for i in range(len(sizes))]
 
@@ -129,14 +132,14 @@ def _same(run: Operations, tensor: Tensor, *args: Any, **kwargs: Any) -> Tensor:
 @method("clone", *_ELEMENTWISE.split())
 def copy(run: Operations, tensor: Tensor, *args: Any, dtype: Any = None, **kwargs: Any) -> Tensor:
     """Make a new tensor like this one. PyTorch keeps the order of a permuted tensor's strides."""
-    result = Tensor(chosen_dtype(run, dtype, tensor.dtype), tensor.shape)
-    if tensor.strides is not None and "memory_format" not in kwargs:
-        steps, sizes = run.plain(tensor.strides), run.extents(tensor.shape)
+
+    def dense_strides() -> list[Any]:
+        steps, sizes = run.plain(strides(run, tensor)), run.extents(tensor.shape)
         inward = sorted(range(len(steps)), key=lambda axis: -(steps[axis] or math.inf))
-        result.strides = [
-            product(run, [sizes[i] for i in inward[inward.index(axis) + 1 :]]) for axis in range(len(steps))
-        ]
-    return result
+        return [product(run, [sizes[i] for i in inward[inward.index(axis) + 1 :]]) for axis in range(len(steps))]
+
+    keeps_order = tensor.strides is not None and "memory_format" not in kwargs
+    return Tensor(chosen_dtype(run, dtype, tensor.dtype), tensor.shape, dense_strides if keeps_order else None)
 
 
 @method("contiguous")
@@ -147,7 +150,7 @@ def _contiguous(run: Operations, tensor: Tensor, **kwargs: Any) -> Tensor:
 @method("is_contiguous")
 def _is_contiguous(run: Operations, tensor: Tensor, **kwargs: Any) -> bool:
     dense = Tensor(tensor.dtype, tensor.shape)
-    return tensor.strides is None or bool(run.plain(tensor.strides) == run.plain(strides(run, dense)))
+    return tensor.strides is None or bool(run.plain(strides(run, tensor)) == run.plain(strides(run, dense)))
 
 
 @method("to", "type", "type_as")
@@ -221,11 +224,12 @@ def _view(run: Operations, tensor: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     sizes = shape.extents or []
     for index, size in enumerate(sizes):
         if bare(size) == -1:
-            if tensor.shape.extents is None and len(sizes) > 1:
-                sizes[index] = Unknown(axis=(shape, index))
-            else:
-                rest = product(run, sizes[:index] + sizes[index + 1 :])
-                sizes[index] = run.apply(lambda total, rest: max(1, total // rest), _numel(run, tensor), rest)
+            others, sizes[index] = sizes[:index] + sizes[index + 1 :], Unknown(axis=(shape, index))
+            if not others or not (tensor.shape.extents is None or tensor.shape.rank_causes):
+                size = run.binary(ast.FloorDiv, _numel(run, tensor), product(run, others))
+                # Guesses that were made apart needn't divide well, and a fresh one is then the better.
+                if bare(size) > 1 or not guesses(causes_of(size)):
+                    sizes[index] = size
     return Tensor(tensor.dtype, shape, offset=tensor.offset)
 
 
@@ -246,8 +250,9 @@ def _flatten(run: Operations, tensor: Tensor, start_dim: Any = 0, end_dim: Any =
 @method("permute")
 def _permute(run: Operations, tensor: Tensor, *dims: Any) -> Tensor:
     order = run.plain(sizes_from(run, dims).extents)
-    sizes, steps = run.extents(tensor.shape, len(order)), strides(run, tensor)
-    return Tensor(tensor.dtype, Shape(extents=[sizes[i] for i in order]), [steps[i] for i in order], tensor.offset)
+    sizes = run.extents(tensor.shape, len(order))
+    shape = Shape(extents=[sizes[i] for i in order], rank_causes=tensor.shape.rank_causes)
+    return Tensor(tensor.dtype, shape, lambda: [strides(run, tensor)[i] for i in order], tensor.offset)
 
 
 @method("transpose", "swapaxes")
@@ -290,7 +295,7 @@ def _expand(run: Operations, tensor: Tensor, *args: Any) -> Tensor:
     old, steps = [1] * added + tensor.shape.extents, [0] * added + strides(run, tensor)
     sizes = [was if bare(new) == -1 else new for was, new in zip(old, shape.extents, strict=True)]
     steps = [0 if bare(was) == 1 and bare(new) != 1 else step for was, new, step in zip(old, sizes, steps, strict=True)]
-    return Tensor(tensor.dtype, Shape(extents=sizes), steps, tensor.offset)
+    return Tensor(tensor.dtype, Shape(extents=sizes), lambda: steps, tensor.offset)
 
 
 @method("sum", "mean", "amax", "amin", "logsumexp", "norm", "var", "any", "all")
@@ -341,6 +346,11 @@ def index(run: Operations, tensor: Tensor, key: Any) -> Tensor:
     sizes = run.extents(tensor.shape, used) if used > len(sizes) else sizes
     at = keys.index(Ellipsis) if Ellipsis in keys else len(keys)
     keys[at : at + 1] = [slice(None)] * (len(sizes) - used)
+    if tensor.strides is None and all(each is None or each == slice(None) for each in keys):
+        remaining = iter(sizes)
+        return Tensor(
+            tensor.dtype, Shape(extents=[1 if each is None else next(remaining) for each in keys]), None, tensor.offset
+        )
     axes = iter(zip(sizes, strides(run, tensor), strict=True))
     kept: list[tuple[Any, Any]] = []
     offset = tensor.offset
@@ -355,4 +365,4 @@ def index(run: Operations, tensor: Tensor, key: Any) -> Tensor:
         if type(each) is slice:
             length = run.apply(lambda n, *parts: len(range(*slice(*parts).indices(n))) or n, size, *parts)
             kept.append((length, run.apply(lambda step, skip: step * (skip or 1), step, each.step)))
-    return Tensor(tensor.dtype, Shape(extents=[size for size, _ in kept]), [step for _, step in kept], offset)
+    return Tensor(tensor.dtype, Shape(extents=[size for size, _ in kept]), lambda: [step for _, step in kept], offset)

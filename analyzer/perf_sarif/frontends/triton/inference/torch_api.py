@@ -58,7 +58,7 @@ def _from_data(run: Operations, data: Any, dtype: Any = None, **kwargs: Any) -> 
 
 def _strided(run: Operations, size: Any, stride: Any, **kwargs: Any) -> Tensor:
     tensor = _create("float32")(run, size, **kwargs)
-    tensor.strides = run.items(stride)
+    tensor.strides = lambda: run.items(stride)
     return tensor
 
 
@@ -147,7 +147,7 @@ def torch_name(run: Operations, path: str) -> Any:
         return Dtype(name)
     if path in _FUNCTIONS:
         return Model(_FUNCTIONS[path])
-    if (function := tensors.METHODS.get(path.removeprefix("nn.functional."))) is not None:
+    if path not in ("cuda", "cpu") and (function := tensors.METHODS.get(path.removeprefix("nn.functional."))):
         return Model(lambda run, input, *args, **kwargs: function(run, as_tensor(run, input), *args, **kwargs))
     is_amd = run.target.vendor == "amd"
     constants = {

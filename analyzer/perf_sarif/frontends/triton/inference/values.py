@@ -75,7 +75,7 @@ class Dtype:
 class Tensor:
     dtype: Any
     shape: Shape
-    strides: list[Any] | None = None  # None if contiguous
+    strides: Callable[[], list[Any]] | None = None  # None if contiguous; late, so that extents get their names first
     offset: Any = 0  # in elements
 
 

@@ -21,6 +21,7 @@ Scale = Literal["typical", "large", "small"]
 # The typical value, the large one, the small one, and then others to try when the code rejects those.
 _SIZES: dict[str, tuple[int, ...]] = {
     "width": (4096, 16384, 4096, 1024, 256, 128, 64, 32, 16, 65536, 4, 1),
+    "unsure": (64, 4096, 64, 1024, 256, 128, 32, 16, 4, 1, 16384),  # could be a width, or something small
     "head": (64, 128, 64, 32, 16, 256, 512),
     "tile": (64, 128, 32, 16, 256, 1),
     "span": (1024, 2048, 256, 128, 64, 32, 16),  # the length of a one-dimensional tile
@@ -33,7 +34,6 @@ _SIZES: dict[str, tuple[int, ...]] = {
     "zero": (0, 0, 0, 1),
     "axis": (-1, -1, -1, 0, 1),
 }
-SIZE_KINDS = ("width", "head", "heads", "batch", "tokens")
 _SCALES: tuple[Scale, ...] = ("typical", "large", "small")
 
 _NAMED_SIZES = (
@@ -47,7 +47,7 @@ _NAMED_SIZES = (
     ("few", r"top_?k|kernel_(size|[hwd])|^(k[hw]|hc|nv|nk)$|splits|iters|stages|streams|bits|^group_|^split_|ratio"),
     ("one", r"^(stride|dilation|step)(s|_[hwd]|_height|_width)?$|world_size"),
     ("zero", r"offsets?$|^pad|^start|_start$|seed|_(index|idx|id)$|^diagonal$"),
-    ("width", r"hidden|vocab|cols$|numel|elements|features|embed|intermediate|channels|_(size|dim)$|^(n|num)_|^d_"),
+    ("width", r"hidden|vocab|cols$|numel|elements|features|embed|intermediate|channels|_(size|dim)$|^d_"),
 )
 _FLOAT_NAME = re.compile(
     r"(^|_)(eps|epsilon|scal(e|ing)|alpha|temperature|softcap(ping)?|lr|momentum|smoothing|threshold|multiplier"
@@ -78,6 +78,7 @@ class World:
     assumptions: Assumptions = field(default_factory=Assumptions)
     chosen: dict[Cause, Any] = field(default_factory=dict)
     candidates: dict[Cause, list[Any]] = field(default_factory=dict)
+    has_heads: bool = False  # the code deals in attention's tensors, whose last axis is short
 
     def choose(self, cause: Cause, candidates: Sequence[Any], preferred: int = 0) -> Traced:
         if cause not in self.chosen:
@@ -88,7 +89,9 @@ class World:
     def suggest(self, cause: Cause, values: Sequence[Any]) -> None:
         """Remember values that the code compares a guess with: they are the likeliest to open another path."""
         if cause in self.chosen:
-            fitting = [value for value in values if type(value) is type(self.chosen[cause]) and value != 0]
+            fitting = [value for value in values if type(value) is type(self.chosen[cause])]
+            if cause.kind in ("width", "head", "tokens", "unsure"):  # a comparison with 0 or 1 is about a corner case
+                fitting = [value for value in fitting if value >= 16]
             self.candidates[cause] = list(dict.fromkeys([*fitting, *self.candidates[cause]]))
 
     def alternatives(self, cause: Cause) -> list[Any]:
@@ -116,7 +119,7 @@ class World:
         """Decide that an unknown is a number, and which."""
         name = unknown.name
         if unknown.axis is not None:
-            unknown.value = self.size(_extent_kind(name, *unknown.axis), name)
+            unknown.value = self.size(_extent_kind(name, *unknown.axis, self.has_heads), name)
         elif "bool" in unknown.annotation or _FLAG_NAME.search(name.lower()):
             unknown.value = self.flag(name)
         elif "float" in unknown.annotation or (_FLOAT_NAME.search(name.lower()) and "int" not in unknown.annotation):
@@ -124,12 +127,13 @@ class World:
         elif unknown.is_parameter and name in ("dim", "axis"):
             unknown.value = self.size("axis", name)
         else:
-            unknown.value = self.size(size_kind(name) or "width", name)
+            unknown.value = self.size(scalar_kind(name), name)
         return unknown.value
 
     def tensor(self, unknown: Unknown) -> Tensor:
         """Decide that an unknown is a tensor: aligned, contiguous and, unless it holds indices, 16-bit."""
         name = unknown.name.lower()
+        self.has_heads |= unknown.is_parameter and name in ("q", "k", "query", "key")
         if re.search("Long|IntTensor", unknown.annotation) or _INDEX_NAME.search(name) or "seqlens" in name:
             dtype = self.index_dtype(name)
         elif "BoolTensor" in unknown.annotation or name.endswith("mask"):
@@ -153,6 +157,10 @@ def size_kind(name: str) -> str | None:
     return next((kind for kind, pattern in _NAMED_SIZES if re.search(pattern, name.lower())), None)
 
 
+def scalar_kind(name: str) -> str:
+    return size_kind(name) or ("width" if name.lower() in ("m", "n", "k", "v", "size") else "unsure")
+
+
 def is_attention_input(name: str) -> bool:
     return bool(_ATTENTION_NAME.search(name.lower()))
 
@@ -163,35 +171,44 @@ def looks_numeric(unknown: Unknown) -> bool:
     if "Tensor" in unknown.annotation or unknown.like or _INDEX_NAME.search(unknown.name.lower()):
         return False
     name = unknown.name
-    return name in (*"MNKDTHV", "n", "dim") or bool(size_kind(name) or _FLOAT_NAME.search(name.lower()))
+    is_count = name in (*"MNKDTHV", "n", "dim") or name.startswith(("n_", "num_"))
+    return is_count or bool(size_kind(name) or _FLOAT_NAME.search(name.lower()))
 
 
-def _extent_kind(name: str, shape: Shape, index: int) -> str:
+def _extent_kind(name: str, shape: Shape, index: int, has_heads: bool) -> str:
     """Tell from an extent's name and position what it most likely counts."""
     rank = len(shape.extents) if shape.extents is not None else 4 if is_attention_input(shape.owner) else 0
     from_end = index - rank if index >= 0 and rank else index
+    names = [getattr(each, "name", "") for each in shape.extents or shape.asked.values()]
+    before = shape.extents[-2] if shape.extents and rank > 1 else shape.asked.get(-2)
     named = size_kind(name)
-    if named == "width" and rank >= 4 and from_end == -1:
-        return "head"
-    if named in ("zero", "one", "span", "warps") or (named == "tile" and "rank" not in name and from_end == -1):
-        named = None
-    if named is not None:
-        return "few" if named == "heads" and "group" in name and rank == 2 else named
-    siblings = [getattr(extent, "name", "") for extent in shape.extents or ()]
-    if name in ("W", "width") and "H" not in siblings and "height" not in siblings:
-        return "few"  # a convolution's
-    if rank >= 4 and (from_end == -1 or name in ("K", "V", "D")):
-        return "head"
     if from_end == -1:
-        has_heads = rank == 3 and (size_kind(siblings[1]) == "heads" or siblings[1] == "H")
-        return "head" if has_heads or (rank == 3 and is_attention_input(shape.owner)) else "width"
-    if name in ("H", "G", "C", "E") and rank != 2:
+        follows_heads = getattr(before, "name", "") == "H" or size_kind(getattr(before, "name", "")) == "heads"
+        if name in ("W", "width") and "H" not in names:
+            return "few"  # a convolution's
+        if name == "BT" or size_kind(shape.owner) == "few":
+            return "tile" if name == "BT" else "few"
+        if named in ("head", "heads", "tokens", "few", "batch"):
+            return named
+        if rank >= 4 or follows_heads or is_attention_input(shape.owner) or (has_heads and not named):
+            return "heads" if name == "H" else "head"
+        is_telling = (
+            named == "width"
+            or name.lower() in ("", "n", "d", "v", "k", "dim")
+            or (name == "H" and rank == 2 and not has_heads)
+        )
+        return "width" if is_telling and not _INDEX_NAME.search(shape.owner) else "unsure"
+    if named not in (None, "zero", "one", "span", "warps"):
+        return named or ""
+    if name in ("K", "V", "D"):
+        return "head" if has_heads or rank >= 4 else "width"
+    if name in ("H", "G", "E") and (has_heads or rank >= 4 or from_end == -2):
         return "heads"
     if name == "B" or (index == 0 and rank >= 3):
         return "batch"
-    if name in ("K", "V", "D", "H") or (index > 0 and not rank):
-        return "width"
-    return "tokens" if rank < 4 or index == 1 or name in ("S", "L", "N", "M") else "heads"
+    if index == 0 or name in ("S", "L", "N", "M") or (index == 1 and rank >= 3 and name != "C"):
+        return "tokens"
+    return "heads" if rank >= 4 else "unsure"
 
 
 def default_of(world: World, name: str, annotation: str, default: Any) -> Any:

@@ -9,6 +9,7 @@ import os
 import sys
 import types
 from pathlib import Path
+from typing import Any
 
 
 def serve(log_path: str) -> None:
@@ -25,7 +26,7 @@ def serve(log_path: str) -> None:
     from .stages import Stages
 
     stages = Stages(Path(log_path))
-    actions = {"look_up": look_up, "lower": stages.lower, "assemble": stages.assemble}
+    actions: dict[str, Any] = {"look_up": look_up, "lower": stages.lower, "assemble": stages.assemble}
     for line in sys.stdin:
         request = json.loads(line)
         replies.write(json.dumps(actions[request.pop("do")](**request)) + "\n")

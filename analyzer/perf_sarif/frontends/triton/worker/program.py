@@ -113,7 +113,7 @@ class Program:
         if "tuple" in value:
             items = [self.decode(item) for item in value["tuple"]]
             if "fields" in value:
-                return collections.namedtuple("Fields", value["fields"])(*items)  # type: ignore[misc]
+                return collections.namedtuple("Fields", value["fields"])(*items)
             return tuple(items)
         if "list" in value:
             return [self.decode(item) for item in value["list"]]

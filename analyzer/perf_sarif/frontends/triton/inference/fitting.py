@@ -1,0 +1,37 @@
+"""Finds the guesses under which host code would make a launch like a stored one."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from perf_sarif import recording
+from perf_sarif.frontends.triton.inference.statements import CaughtLaunch
+from perf_sarif.frontends.triton.inference.values import Dtype, Tensor, bare, causes_of, guesses, settled
+from perf_sarif.frontends.triton.inference.world import Assumptions
+
+
+def fitted(assumptions: Assumptions, caught: CaughtLaunch, stored: recording.Launch) -> Assumptions:
+    """Override each guess that reaches the kernel unchanged with the value that the stored launch has in its place."""
+    answers: dict[Any, Any] = {}
+    pairs = [pair for name, value in caught.arguments.items() for pair in _pairs(value, stored.arguments.get(name))]
+    for ours, theirs in pairs:
+        for cause in guesses(causes_of(ours)):
+            chosen = caught.world.chosen.get(cause)
+            if cause.kind == "given" and bare(ours) is None:
+                answers.setdefault(cause, theirs is not None)
+            elif type(chosen) is type(theirs) and chosen == bare(ours):
+                answers.setdefault(cause, theirs)
+    for cause, value in answers.items():
+        assumptions = assumptions.overriding(cause, value)
+    return assumptions
+
+
+def _pairs(ours: Any, theirs: Any) -> Iterator[tuple[Any, Any]]:
+    ours = settled(ours)
+    if type(ours) is Tensor and isinstance(theirs, dict) and "tensor" in theirs:
+        yield ours.dtype, Dtype(theirs["tensor"])
+        extents = ours.shape.extents or [ours.shape.asked.get(-1)]
+        # Only the last axis means the same in tensors of different ranks.
+        count = len(extents) if len(extents) == len(theirs["shape"]) else 1
+        yield from zip(extents[::-1][:count], theirs["shape"][::-1], strict=False)
+    else:
+        yield ours, theirs

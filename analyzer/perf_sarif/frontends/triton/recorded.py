@@ -1,0 +1,190 @@
+"""Turns recorded launches into launches to compile, against the source as it is now."""
+
+import ast
+import itertools
+import math
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from perf_sarif import recording
+from perf_sarif.frontends.protocol import Request
+from perf_sarif.frontends.triton.bundle import Bundle, has_lazy_annotations, printed
+from perf_sarif.frontends.triton.discovery import Definition
+from perf_sarif.frontends.triton.launches import PackedLaunch, healthiest_first
+from perf_sarif.frontends.triton.sources import Project, SourceFile
+from perf_sarif.frontends.triton.usage import parameters
+from perf_sarif.model.findings import Location
+from perf_sarif.recording.probe.shapes import tensors_in
+from perf_sarif.targets import Target
+
+_QUOTED_LINES = 8
+
+
+@dataclass
+class Recorded:
+    """What the recordings hold for one kernel on one architecture."""
+
+    exact: list[PackedLaunch] = field(default_factory=list)
+    outdated: list[recording.Launch] = field(default_factory=list)  # only their dtypes and sizes still count
+
+
+class Recordings:
+    def __init__(self, project: Project, root: Path, launches: Sequence[recording.Launch]) -> None:
+        """`root` is the folder that the launches' paths are relative to."""
+        self._project, self._root, self._sources = project, root, recording.Sources(root)
+        self._by_kernel: dict[tuple[SourceFile, str], list[recording.Launch]] = defaultdict(list)
+        self._misfits: set[str] = set()
+        self._edited: set[str] = set()
+        scanned = set(project.scanned)
+        for launch in launches:
+            file = self._file(launch.kernel.path)
+            if file in scanned and (launch.scope[0].source or _find(file, launch.kernel.name, launch.kernel.line)):
+                self._by_kernel[file, launch.kernel.name].append(launch)
+            elif file in scanned or not (root / launch.kernel.path).exists():
+                self._misfits.add(launch.kernel.name)
+
+    def notices(self) -> Iterator[str]:
+        if self._misfits:
+            yield f"The stored launches of {_listed(self._misfits)} no longer fit, so they were left out."
+        if self._edited:
+            yield (
+                f"The code that launches {_listed(self._edited)} has changed since it was recorded. "
+                "The stored dtypes and sizes were kept, and tiles and warps derived afresh."
+            )
+
+    def _file(self, path: str) -> SourceFile | None:
+        file = self._root / path
+        is_ours = ".." not in file.parts and file.is_relative_to(self._project.root) and file.is_file()
+        return self._project.file(file) if is_ours else None
+
+    def has(self, definition: Definition) -> bool:
+        return bool(self._launches_of(definition))
+
+    def _launches_of(self, definition: Definition) -> list[recording.Launch]:
+        named = self._by_kernel.get((definition.file, definition.name), ())
+        return [each for each in named if _find(definition.file, definition.name, each.kernel.line) is definition.node]
+
+    def of(self, definition: Definition, target: Target) -> Recorded:
+        found = Recorded()
+        launches = self._launches_of(definition)
+        signature = definition.node.args
+        names = {each.arg for each in (*parameters(definition.node), *filter(None, [signature.vararg]))}
+        # Another architecture's host code may choose other tiles, so its launches only lend their sizes.
+        for launch in [each for each in launches if each.arch == target.name] or launches:
+            if set(launch.kernel.parameters) != names:
+                self._misfits.add(definition.name)
+            elif launch.arch != target.name:
+                found.outdated.append(launch)
+            elif self._sources.digest(launch.kernel, launch.site) == launch.digest and (bundle := self._bundle(launch)):
+                found.exact.append(self._pack(launch, bundle, definition.file.locate(definition.node)))
+            else:
+                self._edited.add(definition.name)
+                found.outdated.append(launch)
+        return found
+
+    def generated(
+        self, target: Target, known: set[tuple[SourceFile, str]]
+    ) -> Iterator[tuple[str, Location, list[PackedLaunch]]]:
+        """Yield the kernels whose source the project writes at run time, each with its generator's line."""
+        for (file, name), launches in self._by_kernel.items():
+            usable = [each for each in launches if each.scope[0].source and each.arch == target.name]
+            if usable and (file, name) not in known:
+                head = file.line(usable[0].kernel.line, name)
+                if any(self._sources.digest(each.kernel, each.site) != each.digest for each in usable):
+                    self._misfits.add(name)
+                elif packed := [self._pack(each, bundle, head) for each in usable if (bundle := self._bundle(each))]:
+                    yield name, head, packed
+
+    def _bundle(self, launch: recording.Launch) -> Bundle | None:
+        bundle = Bundle()
+        for index, function in enumerate(launch.scope):
+            file = self._file(function.path)
+            node = _find(file, function.name, function.line) if file else None
+            node = _parse(function.source) if function.source else node
+            if node is None:
+                return None
+            if function.source:
+                bundle.stand_ins[index] = file.line(function.line, function.name) if file else None
+            bundle.places.append((file, node))
+            bundle.units.append(
+                {
+                    "source": printed(node).text,
+                    "kind": function.kind,
+                    "names": _linked(function.names, launch),
+                    "options": function.options,
+                    "lazy_annotations": bool(file and not function.source and has_lazy_annotations(file)),
+                }
+            )
+        return bundle
+
+    def _pack(self, launch: recording.Launch, bundle: Bundle, head: Location) -> PackedLaunch:
+        configs = [_linked(launch.arguments | config, launch) for config in launch.configs]
+        file = self._file(launch.site.path)
+        return PackedLaunch(
+            source="recorded",
+            site=file.launch_near(launch.site.line, launch.kernel.name) if file else head,
+            origin=f"recorded from {launch.origin.name}",
+            bundle=bundle,
+            configs=healthiest_first(configs, launch.kernel.constexprs),
+            constexprs=frozenset(launch.kernel.constexprs),
+            **standing(launch),
+        )
+
+
+def gather(request: Request, python: Path, files: Sequence[str]) -> tuple[list[recording.Launch], list[str]]:
+    """Read the stored launches and record new ones. Also returns what went wrong with the commands."""
+    groups = [recording.read(Path(file)) for file in files]
+    problems = []
+    for target, (folder, command) in itertools.product(request.targets, request.commands):
+        made = recording.record([command], root=request.launch_root, cwd=folder, python=python, target=target)
+        groups.append(made.launches)
+        problems += [describe(problem) for problem in (*made.problems, *made.cut_short)]
+    return list(recording.merge(*groups)), problems
+
+
+def describe(problem: recording.Problem) -> str:
+    ending = " | ".join(line.strip() for line in problem.output.strip().split("\n")[-_QUOTED_LINES:] if line.strip())
+    return f"Recording: '{problem.command}' {problem.reason}." + f" Its output ends: {ending}" * bool(ending)
+
+
+def _listed(names: set[str]) -> str:
+    first = sorted(names)[:5]
+    return ", ".join(first) + (f" and {len(names) - len(first)} more" if len(names) > len(first) else "")
+
+
+def standing(launch: recording.Launch) -> dict[str, Any]:
+    """Say whether a launch counts alone. A test's odd shapes count only if the kernel's other launches agree."""
+    largest = max(tensors_in(launch.arguments.values()), key=lambda each: math.prod(each["shape"]), default=None)
+    shape = f"{'x'.join(map(str, largest['shape']))} {largest['tensor']}" if largest else ""
+    return {"stands_alone": not launch.origin.test or recording.is_ordinary(launch), "shape": shape}
+
+
+def _find(file: SourceFile, name: str, line: int) -> ast.FunctionDef | None:
+    """Find a function by name, since lines may have moved; the line only tells namesakes apart."""
+    named = [node for node in file.functions if node.name == name]
+    return min(named, key=lambda node: abs(node.lineno - line), default=None)
+
+
+def _parse(source: str) -> ast.FunctionDef | None:
+    try:
+        body = ast.parse(textwrap.dedent(source)).body
+    except (SyntaxError, ValueError):
+        return None
+    return next((node for node in body if isinstance(node, ast.FunctionDef)), None)
+
+
+def _linked(value: Any, launch: recording.Launch) -> Any:
+    """Replace references to functions with their places in the launch's scope."""
+    if isinstance(value, list):
+        return [_linked(item, launch) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if isinstance(named := value.get("function"), dict) and "path" in named:
+        keys = [(each.path, each.name, each.line, each.instance) for each in launch.scope]
+        key = (named["path"], named["name"], named["line"], named.get("instance", 0))
+        return {"unit": keys.index(key)} if key in keys else {"opaque": named["name"]}
+    return {key: _linked(item, launch) for key, item in value.items()}
