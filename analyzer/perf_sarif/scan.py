@@ -37,7 +37,9 @@ def run_scan(
 ) -> Scan:
     started = time.monotonic()
     targets = list(dict.fromkeys(map(find_target, config.arch)))
-    request = Request(root, find_files(root, paths, config.include, config.exclude), targets, root in paths, commands)
+    files = find_files(root, paths, config.include, config.exclude)
+    context = [] if root in paths or not (root / ".git").exists() else find_files(root, [root], (), config.exclude)
+    request = Request(root, files, targets, root in paths, context, commands)
     cache = Cache(Path(config.cache_dir) if config.cache_dir else None)
 
     def work(job: Job) -> Result:

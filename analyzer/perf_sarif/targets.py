@@ -34,6 +34,10 @@ class Target(Struct, frozen=True):
     tensor_memory_columns: int = 0
 
     @property
+    def banks(self) -> int:
+        return 64 if self.name == "gfx950" else 32
+
+    @property
     def max_warps(self) -> int:
         return 1024 // self.warp_size
 

@@ -213,8 +213,9 @@ class AccessReader:
         address = self._address(operands, _SAMPLES[0])
         index = _first_chunks(layout, address.shape, self._module.warp_size)
         warp = address[index]
-        if not np.array_equal(np.diff(warp[:2, 0]), np.diff(self._address(operands, Scenario(seed=2))[index][:2, 0])):
-            return {}  # a gather
+        reloaded = self._address(operands, Scenario(seed=2))[index]
+        if np.mean(np.diff(warp[:, 0]) == np.diff(reloaded[:, 0])) < 0.5:
+            return {}  # a gather: loaded data decides where most lanes go
         live = np.ones(address.shape, dtype=bool)
         if operands.mask and not any(each.op.name in LOADS for each in backward_slice(operands.mask)):
             mask = self._evaluator(_SAMPLES[0])(operands.mask) != 0

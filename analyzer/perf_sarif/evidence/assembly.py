@@ -5,7 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-Role = Literal["global", "shared", "spill", "local", "fence", "matrix"]
+from perf_sarif.evidence.banks import Warp
+from perf_sarif.targets import Target
+
+Role = Literal["global", "shared", "spill", "local", "fence"]
 
 
 class Instruction(NamedTuple):
@@ -14,9 +17,10 @@ class Instruction(NamedTuple):
     name: str
     width: int = 0  # bytes per thread
     is_store: bool = False
+    conflict: int | None = None  # for shared memory: how many ways its lanes collide on a bank
 
 
-_PTX = re.compile(r"(?:@!?%?\w+\s+)?((?:ld|st|cp\.async|ldmatrix|stmatrix|wgmma\.mma_async)\.[\w.:]+)(.*)")
+_PTX = re.compile(r"(?:(@!?%?\w+)\s+)?((?:ld|st|cp\.async|ldmatrix|stmatrix)\.[\w.:]+)(.*)")
 _SASS = re.compile(r"\*/ (?:@!?U?P\w+ )?((?:STL|LDL|MEMBAR|CCTL)[\w.]*)")
 _AMD_MEMORY = re.compile(r"(global|buffer|flat|scratch|ds)_(load|store|read|write)(2)?\w*")
 _AMD_WIDTHS = {"byte": 1, "short": 2, "dword": 4, "dwordx2": 8, "dwordx3": 12, "dwordx4": 16}
@@ -35,23 +39,33 @@ def ptx_lines(ptx: str) -> Iterator[tuple[int, str]]:
         yield line, text
 
 
-def read_ptx(ptx: str) -> Iterator[Instruction]:
+def read_ptx(ptx: str, target: Target) -> Iterator[Instruction]:
+    warp = Warp(target) if ".shared" in ptx else None
     for line, text in ptx_lines(ptx):
-        if not (found := _PTX.match(text)):
-            continue
-        name = found[1]
-        if name.startswith("wgmma"):
-            yield Instruction(line, "matrix", "wgmma.mma_async")
-        elif copy := re.match(r"cp\.async\.c[ag]", name) and re.search(r"\],\s*(0x[\da-f]+|\d+)\s*[,;]", found[2]):
-            yield Instruction(line, "global", ".".join(name.split(".")[:3]), int(copy[1], 0))
-        elif "matrix" in name:
-            yield Instruction(line, "shared", name.partition(".")[0], 16, name.startswith("st"))
-        elif not name.startswith("cp") and (bits := re.search(r"\.(?:[bsuf]|bf)(\d+)$", name)):
-            lanes = re.search(r"\.v(\d)", name)
-            width = int(bits[1]) // 8 * (int(lanes[1]) if lanes else 1)
-            if ".global" in name or ".shared" in name:
-                short = re.sub(r"::\w+|\.L[12]", "", name)
-                yield Instruction(line, "global" if ".global" in name else "shared", short, width, name[:2] == "st")
+        found = _PTX.match(text)
+        if found and (instruction := _ptx_instruction(line, found[2], found[3])):
+            if warp and instruction.role == "shared" and (address := re.search(r"\[\s*([%\w]+)", found[3])):
+                matrices = re.search(r"matrix.*\.x(\d)", found[2])  # each takes the addresses of 8 lanes
+                lanes = 8 * int(matrices[1]) if matrices else None
+                conflict = warp.conflict(address[1], instruction.width, found[1] or "", lanes)
+                instruction = instruction._replace(conflict=conflict)
+            yield instruction
+        if warp:
+            warp.run_ptx(text)
+
+
+def _ptx_instruction(line: int, name: str, operands: str) -> Instruction | None:
+    if name.startswith("cp"):
+        size = re.match(r"cp\.async\.c[ag]", name) and re.search(r"\],\s*(0x[\da-f]+|\d+)\s*[,;]", operands)
+        return Instruction(line, "global", ".".join(name.split(".")[:3]), int(size[1], 0)) if size else None
+    if "matrix" in name:
+        return Instruction(line, "shared", name.partition(".")[0], 16, name.startswith("st"))
+    bits, lanes = re.search(r"\.(?:[bsuf]|bf)(\d+)$", name), re.search(r"\.v(\d)", name)
+    if not bits or not (".global" in name or ".shared" in name):
+        return None
+    width = int(bits[1]) // 8 * (int(lanes[1]) if lanes else 1)
+    short = re.sub(r"::\w+|\.L[12]", "", name)
+    return Instruction(line, "global" if ".global" in name else "shared", short, width, name.startswith("st"))
 
 
 def read_sass(sass: str) -> Iterator[Instruction]:
@@ -69,8 +83,8 @@ def read_sass(sass: str) -> Iterator[Instruction]:
                 yield Instruction(line, role, name, int(bits[1]) // 8 if bits else 4, name.startswith("STL"))
 
 
-def read_amdgcn(assembly: str) -> Iterator[Instruction]:
-    line = 0
+def read_amdgcn(assembly: str, target: Target) -> Iterator[Instruction]:
+    line, warp = 0, Warp(target) if "\tds_" in assembly else None
     for raw in assembly.split("\n"):
         text = raw.strip()
         if location := re.match(r"\.loc\s+\d+\s+(\d+)", text):
@@ -84,7 +98,13 @@ def read_amdgcn(assembly: str) -> Iterator[Instruction]:
             elif found[1] == "scratch" or re.search(r"s\[0:3\], (?:0|s3[23]) offset.*\boff\b|, off, s\[0:3\]", text):
                 role = "local"
             width = _amd_width(found[0]) * (2 if found[3] else 1)
-            yield Instruction(line, role, found[0], width, found[2] in ("store", "write"))
+            is_store, operands = found[2] in ("store", "write"), re.findall(r"\b[va](?:\d+|\[\d+:\d+\])", text)
+            conflict = None
+            if warp and role == "shared" and len(operands) > 1:
+                conflict = warp.conflict(operands[0 if is_store else 1], _amd_width(found[0]))
+            yield Instruction(line, role, found[0], width, is_store, conflict)
+        if warp:
+            warp.run_amdgcn(text)
 
 
 def _amd_width(name: str) -> int:

@@ -15,6 +15,7 @@ _PTXAS = re.compile(r"(?m)^ptxas\S* (?:\S+, line (\d+); )?(?:warning\s*:|info\s*
 # ptxas's codes change meaning between releases, so the words decide.
 _TOPICS: tuple[tuple[str, Topic, str], ...] = (
     (r"^Performed ", "success", "Triton's optimiser"),
+    (r"Forcing a different order", "operand-order", "tritongpu-accelerate-matmul"),
     (r"MMA version|using MMA|FMA path|MFMA|WMMA", "mma", "tritongpu-accelerate-matmul"),
     (r"vectorization fails", "vectorization", "convert-triton-gpu-to-llvm"),
     (r"[Pp]ipelin(?:ing|er)", "pipelining", "tritongpu-pipeline"),

@@ -66,10 +66,10 @@ def _before_widening(value: Value) -> Value:
 
 def _spelled_out(reduction: Op) -> Dot | None:
     """Recognise `sum(a[:, None, :] * b[None, :, :], axis)`."""
-    product = _through(reduction.operands[0], ("ttg.convert_layout", "arith.extf", "tt.reshape"))
+    product = _through(reduction.operands[0], ("ttg.convert_layout", "arith.extf"))
     shape = product.type.shape
     is_sum = [op.name for op in reduction.regions[0][:-1]] in (["arith.addf"], ["arith.addi"])
-    if not is_sum or len(shape) != 3 or product.op.name not in ("arith.mulf", "arith.muli"):
+    if not is_sum or len(shape) != 3 or product.op.name not in ("arith.mulf", "arith.muli") or product.users[1:]:
         return None
     factors = [_through(each, ("ttg.convert_layout", "arith.extf")) for each in product.op.operands]
     if any(factor.op.name != "tt.broadcast" for factor in factors):
@@ -79,7 +79,7 @@ def _spelled_out(reduction: Op) -> Dot | None:
     if any(len(axes) != 1 for axes in added) or added[0] == added[1]:
         return None
     m, n = added[1][0], added[0][0]
-    if len(reduction.operands[0].type.shape) == 3 and reduction.integer("axis") != 3 - m - n:
+    if reduction.integer("axis") != 3 - m - n:
         return None
     given = _through(narrow[0], ("ttg.convert_layout", "arith.extf", "tt.expand_dims")).type
     op = reduction.brief(f"of arith.mul {product.type}")
@@ -111,13 +111,16 @@ def read_stalls(module: Module, stages: int, log: str, remarks: Sequence[Remark]
         is_k_major = _fastest_axis(module, load) in (None, (1 - operand) ^ transposed)
         needs_k_major = dot.name == "ttng.warp_group_dot" and loaded.type.bits != 16 and not is_k_major
         reason, culprit = _reason(module, load, load.loop, stages, bool(refusal), needs_k_major)
+        ordering = (r.text for r in remarks if r.topic == "operand-order" and r.op.site in (dot.site, load.site))
         yield Stall(
             load=load.brief(loaded.type),
             dot=_dot(module, dot).op,
             reason=reason,
             tile_bytes=loaded.type.size * loaded.type.element_bytes,
             trips=_trips(load.loop),
-            compiler_words=refusal or pipeliner_verdict(log, loaded.type),
+            compiler_words=refusal
+            or (reason == "transposed" and next(ordering, ""))
+            or pipeliner_verdict(log, loaded.type),
             culprit=culprit,
         )
 

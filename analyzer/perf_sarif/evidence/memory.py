@@ -1,6 +1,7 @@
 """Finds what fills shared memory and registers, and what moves tiles through shared memory."""
 
 import re
+import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
@@ -40,6 +41,7 @@ def read_shared_traffic(module: Module, instructions: Mapping[Op, Sequence[Instr
                 element_bytes=kind.element_bytes,
                 width=max(each.width for each in moves),
                 instructions=tally(moves),
+                conflict=statistics.median_high(each.conflict or 1 for each in moves),
                 origin=_allocation_site(op.operands[0]),
                 between=_describe_conversion(module, op) if is_conversion else "",
             )

@@ -54,8 +54,11 @@ def read_evidence(
 
 def _instructions(assembled: Assembled, target: Target) -> Iterator[assembly.Instruction]:
     if target.vendor == "amd":
-        return assembly.read_amdgcn(assembled.assembly)
-    return itertools.chain(assembly.read_ptx(assembled.assembly), assembly.read_sass(assembled.sass))
+        return assembly.read_amdgcn(assembled.assembly, target)
+    machine = assembly.read_sass(assembled.sass)
+    if ".local" not in assembled.assembly:  # with no array in the PTX, what ptxas leaves untagged is a spill too
+        machine = (each._replace(role="spill") if each.role == "local" else each for each in machine)
+    return itertools.chain(assembly.read_ptx(assembled.assembly, target), machine)
 
 
 def _op_at(module: ttgir.Module, frames: list[Frame]) -> Op:

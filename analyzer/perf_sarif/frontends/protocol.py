@@ -16,6 +16,7 @@ class Request:
     files: Sequence[Path]  # of every language
     targets: Sequence[Target]
     is_whole_project: bool
+    context: Sequence[Path] = ()  # the repository's other files, which may call or launch what is scanned
     commands: Sequence[tuple[Path, Sequence[str]]] = ()  # to record launches from, each with its working folder
 
     @property

@@ -95,6 +95,7 @@ class SharedTraffic(Struct, frozen=True):
     width: int  # bytes per instruction
     instructions: str
     origin: Site = ()  # the load that the tile came from
+    conflict: int = 1  # how many ways the lanes collide on a bank, in the typical instruction
     between: str = ""  # for a conversion, the two layouts
 
 
@@ -131,7 +132,9 @@ class LocalTraffic(Struct, frozen=True):
     is_spill: bool
 
 
-Topic = Literal["mma", "vectorization", "pipelining", "serialization", "injected-wait", "success", "other"]
+Topic = Literal[
+    "mma", "vectorization", "pipelining", "operand-order", "serialization", "injected-wait", "success", "other"
+]
 
 
 class Remark(Struct, frozen=True):

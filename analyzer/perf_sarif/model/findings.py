@@ -32,6 +32,7 @@ class Observation(Struct, frozen=True):
     fix: str = ""
     arguments: tuple[str, ...] = ()  # arguments whose exact values it needs
     call: str = ""  # the name of the call to underline, such as "load"
+    is_tolerated: bool = False  # within its budget, so a config with only this is a way out
     size: int = 0  # how bad it is, in a unit of the rule's own; the worst speaks for its line
 
 

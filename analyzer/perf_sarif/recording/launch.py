@@ -49,6 +49,7 @@ class Launch(Struct, frozen=True):
     arguments: dict[str, Value]
     configs: Annotated[tuple[dict[str, Value], ...], Meta(min_length=1)]
     scope: Annotated[tuple[Function, ...], Meta(min_length=1)]  # the kernel comes first
+    positional: tuple[str, ...] = ()  # parameters named like an option, which they aren't when given by position
 
 
 class Problem(Struct, frozen=True):

@@ -3,7 +3,6 @@
 import codecs
 import hashlib
 import json
-import os
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import msgspec
 
 from perf_sarif.errors import UsageError
+from perf_sarif.files import write_atomically
 from perf_sarif.recording.budget import file_order
 from perf_sarif.recording.launch import Launch
 
@@ -62,14 +62,8 @@ def write(path: Path, launches: Iterable[Launch]) -> None:
         name = f"{entry['kernel']['name']}-{hashlib.sha256(json.dumps(entry['scope']).encode()).hexdigest()[:8]}"
         scopes[name], entry["scope"] = entry["scope"], name
     text = _format({"version": VERSION, "launches": entries, "scopes": dict(sorted(scopes.items()))})
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            draft.write_text(text + "\n", encoding="utf-8")
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_atomically(path, f"{text}\n".encode())
     except OSError as error:
         raise UsageError(f"can't write the launch file {path}: {error.strerror}.") from error
 

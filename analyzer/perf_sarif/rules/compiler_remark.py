@@ -12,7 +12,7 @@ def _is_explained(remark: Remark, evidence: Evidence) -> bool:
     """Tell whether another rule has judged what the remark is about."""
     if remark.topic == "injected-wait":
         return any(each.topic == "serialization" for each in evidence.remarks)
-    if remark.topic == "pipelining":
+    if remark.topic in ("pipelining", "operand-order"):
         return any(stall.compiler_words == remark.text for stall in evidence.stalls)
     return remark.topic != "other"
 

@@ -7,7 +7,7 @@ from perf_sarif.rules.examples import matmul
 from perf_sarif.rules.rule import Example, Rule
 from perf_sarif.targets import Target
 
-SMALLEST_WORK = 16 * 64 * 64
+SMALLEST_WORK = 32 * 64 * 64
 
 
 def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observation]:

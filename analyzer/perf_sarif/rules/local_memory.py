@@ -32,7 +32,7 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
     )
     if worst.op.text.startswith(_SLOW_PATH_ONLY):
         message += " It belongs to the maths library, which for trigonometry uses it only on very large arguments."
-        fix = "Use the library's fast variant, such as libdevice.fast_sinf, if its accuracy will do."
+        fix = "Compute it in fp32, or with the library's fast variant, if that accuracy will do."
         yield Observation(RULE.id, worst.op.site, "note", message, clues, fix, size=worst.size)
     else:
         fix = "Index per-thread data with constants only, or use a smaller tile here."
@@ -48,8 +48,8 @@ RULE = Rule(
     ignore_when="The array is on a path that your inputs never take, as with `tl.sin` of small angles.",
     example=Example(
         "sm_90",
-        elementwise("tl.store(y_ptr + i, tl.sin(tl.load(x_ptr + i)))", dtype="float32"),
-        ("tl.sin(", "tl.extra.cuda.libdevice.fast_sinf("),
+        elementwise("tl.store(y_ptr + i, tl.sin(tl.load(x_ptr + i)))", dtype="float64"),
+        ("float64", "float32"),
     ),
     check=check,
 )

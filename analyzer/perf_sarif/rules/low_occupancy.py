@@ -8,7 +8,7 @@ from perf_sarif.rules.examples import matmul
 from perf_sarif.rules.rule import Example, Rule
 from perf_sarif.targets import Target
 
-NEAR = 0.05
+NEAR = 0.07
 LOW = 0.25
 
 
@@ -52,6 +52,6 @@ RULE = Rule(
         {NEAR:.0%} fewer registers or less shared memory. It is a note, and a warning only below `budget.occupancy`.""",
     why="With few resident warps, there is little other work to hide memory latency behind.",
     ignore_when="The kernel hides latency itself, as a pipelined matmul does.",
-    example=Example("sm_90", matmul("BM=64, BN=64, BK=32, num_stages=7"), ("num_stages=7", "num_stages=4")),
+    example=Example("sm_90", matmul("BM=64, BN=64, BK=64, num_stages=5"), ("num_stages=5", "num_stages=4")),
     check=check,
 )

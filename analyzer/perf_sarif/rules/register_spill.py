@@ -8,7 +8,7 @@ from perf_sarif.rules.examples import elementwise
 from perf_sarif.rules.rule import Example, Rule
 from perf_sarif.targets import Target
 
-DEFAULT_BUDGET = 64
+DEFAULT_BUDGET = 128
 
 _FIX = "Raise num_warps or shrink the largest tiles, so that each thread holds less."
 
@@ -27,7 +27,7 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
         is_over = used.spill_bytes > allowed or too_many
         message += "" if is_over else f" That is within the budget of {allowed} bytes."
         level: Level = "warning" if is_over else "note"
-        yield Observation(RULE.id, (), level, message, _clues(evidence, used, target), _FIX, size=used.spill_bytes)
+        yield Observation(RULE.id, (), level, message, _clues(evidence, used, target), _FIX, is_tolerated=not is_over)
     elif too_many:
         message = (
             f"This kernel uses {used.registers} registers on {target.name}, over its budget of {budget.registers}."
@@ -65,9 +65,9 @@ def _clues(evidence: Evidence, used: Resources, target: Target) -> tuple[Clue, .
 RULE = Rule(
     id="register-spill",
     summary="Registers are spilled to memory",
-    what=f"""A kernel whose live values don't fit in its registers, by ptxas's or LLVM's own account. The finding
-        is on the kernel's head; its flow names the largest live tensors and the loop with the most spill code. It is a
-        warning above `budget.spill-bytes` ({DEFAULT_BUDGET} by default), or above `budget.registers` if that is set.""",
+    what=f"""A kernel whose live values don't fit in its registers, by the back end's own account. The finding
+        is on the kernel's head; its flow names the largest live tensors and the loop with the most spill code. It
+        is a warning above `budget.spill-bytes` ({DEFAULT_BUDGET} by default), or above `budget.registers`.""",
     why="Spilled values go through the cache hierarchy on every use, which can make a loop several times slower.",
     ignore_when="You timed the alternatives, and the spilling config wins. Raise the kernel's budget then.",
     example=Example(

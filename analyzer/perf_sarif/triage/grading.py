@@ -118,28 +118,30 @@ class _Grader:
         if blind := sorted(launch.blind.intersection(observation.arguments)):
             return f"It rests on a guess: the source doesn't give {' or '.join(blind)}."
 
-        def escapes(other: Trial) -> bool:
-            seen = other.sightings.get(key)
-            return other.can_run and (seen is None or seen.observation.level == "note")
-
-        compiled = [
-            each for each in self._exam.trials.values() if each.launch == trial.launch and (each.backend or not backend)
-        ]
-        if escape := next(filter(escapes, compiled), None):
-            return f"The config {launch.configs[escape.config]} avoids it."
+        compiled = [each for each in self._exam.trials.values() if each.launch == trial.launch]
+        for other in (each for each in compiled if each.backend or not backend):
+            if doubt := self._way_out(other, key):
+                return doubt
         for index in self._family(trial.launch):
-            other = self._first_to_run(index, backend)
+            other, site = self._first_to_run(index, backend), observation.site
             # Code that the other guess leaves out, behind a flag, is still slow whenever it does run.
-            site = observation.site
             has_line = isinstance(other.result, Evidence) and (
                 not site or (site[0].file, site[0].line) in other.result.lines
             )
-            if has_line and escapes(other):
+            seen = other.sightings.get(key)
+            is_fatal = observation.level == "error"
+            if has_line and (other.can_run if is_fatal else seen is None or seen.observation.level == "note"):
                 return _contrast(launch, self._launches[index])
-        for config, label in enumerate(launch.configs):
-            if escapes(self._exam.trial(trial.launch, config, backend=backend)):
-                return f"The config {label} avoids it."
-        return ""
+        others = (self._exam.trial(trial.launch, config, backend=backend) for config in range(len(launch.configs)))
+        return next(filter(None, (self._way_out(other, key) for other in others)), "")
+
+    def _way_out(self, other: Trial, key: Key) -> str:
+        """Say how another config of the same launch might spare the autotuner this finding, if it might."""
+        label, seen = self._launches[other.launch].configs[other.config], other.sightings.get(key)
+        if isinstance(other.result, Failure) and other.result.kind == "unanalyzed":
+            return f"The config {label} couldn't be analysed, and may avoid it."
+        is_free = other.can_run and (seen is None or seen.observation.is_tolerated)
+        return f"The config {label} avoids it." if is_free else ""
 
     def _extent(self, launch: int, key: Key) -> str:
         total, backend = len(self._launches[launch].configs), RULES[key[0]].needs_backend
@@ -157,7 +159,7 @@ class _Grader:
 
     def _flow(self, trial: Trial, launch: Launch, sighting: Sighting) -> tuple[Step, ...]:
         values = ", ".join(filter(None, (launch.configs[trial.config], launch.tuning))) or "the default options"
-        sizes = [f"{name}={value}" for name, value in launch.guesses if value not in ("True", "False", "None", "given")]
+        sizes = [f"{name}={value}" for name, value in launch.guesses if value.isdigit()]
         guessed = f"; guessed {', '.join(sizes[:5])}" if sizes else ""
         innermost, *callers = sighting.frames
         steps = [Step("launch", launch.site, f"{values} ({launch.origin}{guessed})")]

@@ -31,6 +31,7 @@ from perf_sarif.frontends.triton.inference.values import (
     TritonObject,
     Unknown,
     bare,
+    settled,
 )
 from perf_sarif.frontends.triton.sources import SourceFile
 from perf_sarif.model.findings import Location
@@ -177,7 +178,8 @@ class Packer:
         return {"unit": self._indices[node]}
 
     def _global(self, name: str, value: Any, paths: set[tuple[str, ...]]) -> Any:
-        if type(value) is Unknown or (type(value) is External and "." in value.path):
+        is_open = type(value) is Constexpr and type(settled(value.value)) is Unknown
+        if is_open or type(value) is Unknown or (type(value) is External and "." in value.path):
             self.bundle.unresolved[name] = getattr(value, "path", "")
         if type(value) is not Unknown:
             return self.pack(value, paths)

@@ -114,6 +114,7 @@ class Compiler:
             lambda log: [installation.python, "-B", "-c", _LOAD_WORKER, str(_WORKER / "__init__.py"), str(log)],
             environment | kept | _LISTENING,
         )
+        self._losses: dict[str, WorkerLost] = {}
         self._symbols: dict[str, Symbol] = {}
 
     def look_up(self, dotted: str) -> Symbol:
@@ -132,18 +133,28 @@ class Compiler:
 
     def lower(self, job: dict[str, Any]) -> tuple[Lowered | Rejected, bool]:
         """Compile to TTGIR. Also says whether the compiler had to run."""
-        return self._ask(digest(self.identity, "lower", job), {"do": "lower", "job": job}, Lowered)
+        # The IR takes about a second, unless a guessed size is being unrolled.
+        timeout = self._timeout / 4 if job["largest_tile"] else self._timeout
+        return self._ask(digest(self.identity, "lower", job), {"do": "lower", "job": job}, Lowered, timeout)
 
     def assemble(self, job: dict[str, Any], lowered: Lowered) -> tuple[Assembled | Rejected, bool]:
         """Compile on to machine code. Equal TTGIR is compiled once, whatever it came from."""
         key = digest(self.identity, "assemble", job["target"], lowered.digest)
-        return self._ask(key, {"do": "assemble", "job": job, "disassembler": self._disassembler}, Assembled)
+        return self._ask(
+            key, {"do": "assemble", "job": job, "disassembler": self._disassembler}, Assembled, self._timeout
+        )
 
-    def _ask(self, key: str, request: dict[str, Any], kind: type[T]) -> tuple[T | Rejected, bool]:
+    def _ask(self, key: str, request: dict[str, Any], kind: type[T], timeout: float) -> tuple[T | Rejected, bool]:
         reply = self._cache.get(key, dict)
         compiled = reply is None
         if reply is None:
-            reply = msgspec.json.decode(self._pool.ask(request, self._timeout))
+            if key in self._losses:
+                raise self._losses[key]
+            try:
+                reply = msgspec.json.decode(self._pool.ask(request, timeout))
+            except WorkerLost as lost:
+                self._losses[key] = lost  # for this scan only: the next may have more time or memory
+                raise
             if reply.get("failure", {}).get("kind") in _MACHINE_FAULTS:
                 raise WorkerLost(
                     f"failed with {reply['failure']['kind']}", reply["failure"]["message"], timed_out=False

@@ -11,8 +11,8 @@ from perf_sarif.frontends.triton.inference.modules import OTHER_CHIPS_PACKAGES, 
 from perf_sarif.frontends.triton.inference.statements import Trace
 from perf_sarif.frontends.triton.inference.syntax import all_nodes
 from perf_sarif.frontends.triton.inference.values import Function, Kernel, Scope
-from perf_sarif.frontends.triton.inference.world import World
-from perf_sarif.frontends.triton.sources import SourceFile
+from perf_sarif.frontends.triton.inference.world import World, guessed_arguments
+from perf_sarif.frontends.triton.sources import Project, SourceFile
 from perf_sarif.frontends.triton.usage import Usage, read_usage
 from perf_sarif.targets import Target
 
@@ -48,13 +48,19 @@ def find_definitions(run: Evaluator, file: SourceFile) -> Iterator[Definition]:
         if node not in run.kernels and (node.decorator_list or node.name in wrapped):
             scope = Scope(module, module.scope, None)
             with run.evaluation(World(), Trace()):
-                outer = syntax.own_nodes(holder.body) if isinstance(holder, ast.FunctionDef) else ()
-                run.execute([each for each in outer if isinstance(each, (ast.Import, ast.ImportFrom))], scope)
+                if isinstance(holder, ast.FunctionDef) and _may_be_jit(node, wrapped):  # it needs its closure
+                    scope.names |= guessed_arguments(run.world, run.function(holder, module.scope))
+                    run.execute_toward(node, holder.body, scope)
+            with run.evaluation(World(), Trace()):
                 scope.names[node.name] = run.define(node, scope)
                 if node.name in wrapped and type(made := run.evaluate(wrapped[node.name], scope)) is Kernel:
                     run.register(made)
         if node in run.kernels and run.kernels[node].kind != "constexpr":
             yield Definition(file, node, run.kernels[node])
+
+
+def _may_be_jit(node: ast.FunctionDef, wrapped: dict[str, ast.Call]) -> bool:
+    return node.name in wrapped or any("jit" in ast.unparse(each) for each in node.decorator_list)
 
 
 def _wrapped_by_call(file: SourceFile) -> dict[str, ast.Call]:
@@ -91,11 +97,12 @@ def aliases(file: SourceFile) -> dict[str, str]:
     return found
 
 
-def entry_points(definitions: list[Definition], files: list[SourceFile]) -> list[Definition]:
+def entry_points(definitions: list[Definition], project: Project) -> list[Definition]:
     """Keep the functions that are launched, tuned, or called by no other and shaped like a kernel."""
     names = {each.name for each in definitions}
-    launched_in = {file: launch_sites(file).keys() & names for file in files if file.words & names and "[" in file.text}
-    called_in: dict[SourceFile, set[str]] = {}
+    launched_in = {file: launch_sites(file).keys() & names for file in project.everything if file.words & names}
+    # A file that isn't scanned has no definitions here, so any mention in it may be a call.
+    called_in = {file: names & file.words for file in launched_in.keys() - set(project.scanned)}
     for each in definitions:
         mentioned = syntax.mentioned_names(each.node)
         called_in.setdefault(each.file, set()).update(aliases(each.file).get(name, name) for name in mentioned)

@@ -28,7 +28,8 @@ _LONGEST_MESSAGE = 300
 
 def _first_sentence(text: str) -> str:
     line = next((line.strip() for line in text.split("\n") if line.strip()), "")
-    return line[:_LONGEST_MESSAGE].rstrip(".")
+    line = re.sub(r"""^\w+Error\((["'])(.*)\1\)$""", r"\2", line)
+    return re.sub(r"<[\w.]+ object at 0x\w+>", "...", line)[:_LONGEST_MESSAGE].rstrip(".")
 
 
 def _cause(rejected: Rejected) -> tuple[str, list[Frame]]:
@@ -78,7 +79,7 @@ def explain(rejected: Rejected, launch: PackedLaunch, target: Target, version: s
         return Failure("foreign", reason)
     if rejected.kind == "oversized":
         return Failure("unanalyzed", message, DECLARE)
-    if rejected.kind == "NotImplementedError" and "removed" in message:
+    if re.search("(has|have) been removed", message):
         remedy = "Name the interpreter of the project's own environment with --python."
         return Failure("unanalyzed", f"it was written for an older Triton than {version} ({message})", remedy, site)
     culprits = (
@@ -138,6 +139,8 @@ def other_guesses(rejected: Rejected, launch: PackedLaunch) -> Iterator[Packed]:
     for dtype in ("int32", "float32") if wants_integer else ("float32", "int32"):
         yield from (retyped({name: value}, dtype) for name, value in list(tensors.items())[:4])
         yield retyped(floats if dtype == "float32" else tensors, dtype)
+    if re.search(r"\bu?int8", rejected.message):
+        yield from (retyped({name: value}, "int8") for name, value in list(floats.items())[:4])
     yield from ({name: not value} for name, value in blamed.items() if type(value) is bool)
     yield from ({name: {"tensor": "float32", "bytes": 1}} for name, value in blamed.items() if value is None)
     yield retyped(floats, "float16")

@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from perf_sarif.config import Config
@@ -43,7 +43,7 @@ class TritonFrontend:
             self._compiler.close()
 
     def plan(self, request: Request) -> Plan:
-        project = Project(request.root, [path for path in request.files if path.suffix == ".py"])
+        project = Project(request.root, _python(request.files), _python(request.context))
         candidates = [file for file in project.scanned if discovery.mentions_triton(file)]
         if not candidates:
             return Plan([], {})
@@ -58,7 +58,7 @@ class TritonFrontend:
         for target in request.targets:
             run = Evaluator(project, target, triton.version, compiler.look_up)
             definitions = [each for file in candidates for each in discovery.find_definitions(run, file)]
-            likely = set(discovery.entry_points(definitions, project.scanned))
+            likely = set(discovery.entry_points(definitions, project))
             entries = [each for each in definitions if each in likely or recordings.has(each)]
             jobs += self._unreadable(candidates, target, compiler)
             jobs += self._jobs(run, definitions, entries, recordings, compiler)
@@ -86,7 +86,7 @@ class TritonFrontend:
     ) -> Iterator[TritonJob]:
         elsewhere = {each: other_back_end(each.file, run.target) for each in entries}
         ours = [each for each in entries if not elsewhere[each]]
-        files = [file for file in run.project.scanned if not marked_by_path(file, run.target)]
+        files = [file for file in run.project.everything if not marked_by_path(file, run.target)]
         hosts = find_hosts(ours, {each.node for each in definitions}, files)
         usages = Usages(run)
         search = Search(run, usages, hosts, Assumptions(pinned=pinned_settings(self._config.triton)[0]))
@@ -122,6 +122,10 @@ class TritonFrontend:
             for each in definitions
             if each not in entries and each.name not in called and not other_back_end(each.file)
         ]
-        if idle:
+        if idle and is_whole_project:
             examples = ", ".join(f"{each.name} in {each.file.name}" for each in idle[:2])
             yield f"Jit helpers that no kernel calls by name weren't compiled: {len(idle)}, such as {examples}."
+
+
+def _python(files: Sequence[Path]) -> list[Path]:
+    return [path for path in files if path.suffix == ".py"]

@@ -66,6 +66,7 @@ class TritonJob:
         return {
             "units": launch.bundle.units,
             "arguments": launch.configs[config],
+            "positional": launch.positional,
             "target": triton_target(self.target),
             "largest_tile": LARGEST_GUESSED_TILE if has_guessed_tiles else None,
         }

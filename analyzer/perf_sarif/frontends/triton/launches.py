@@ -12,7 +12,7 @@ from perf_sarif.model.scan import Argument, LaunchSource
 
 Packed = dict[str, Any]
 
-_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "waves_per_eu")
+OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "waves_per_eu")
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class PackedLaunch:
     bundle: Bundle
     configs: tuple[Packed, ...]  # every argument and option, once for each config
     constexprs: frozenset[str]
+    positional: tuple[str, ...] = ()  # parameters named like an option that were passed by position
     family: int = 0
     guessed: frozenset[str] = frozenset()
     blind: frozenset[str] = frozenset()
@@ -39,7 +40,7 @@ class PackedLaunch:
         tuning = [
             name
             for name, value in shared.items()
-            if name in _OPTIONS or (name in self.constexprs and type(value) is int)
+            if name in OPTIONS or (name in self.constexprs and type(value) is int)
         ]
         return Launch(
             source=self.source,
@@ -83,7 +84,7 @@ def healthiest_first(configs: list[Packed], tiles: Collection[str]) -> tuple[Pac
 
     def strain(config: Packed) -> tuple[float, ...]:
         sizes = [value for name, value in config.items() if name in tiles and type(value) is int and value > 0]
-        warps, stages = (config.get(name) if type(config.get(name)) is int else 3 for name in _OPTIONS[:2])
+        warps, stages = (config.get(name) if type(config.get(name)) is int else 3 for name in OPTIONS[:2])
         assert warps is not None and stages is not None
         return warps < 4, stages < 2, sum(abs(math.log2(size) - 6) for size in sizes), abs(warps - 7), stages
 

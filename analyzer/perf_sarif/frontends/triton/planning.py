@@ -29,7 +29,7 @@ from perf_sarif.frontends.triton.inference.values import (
     settled,
 )
 from perf_sarif.frontends.triton.inference.world import Assumptions, Scale, World
-from perf_sarif.frontends.triton.launches import PackedLaunch, healthiest_first
+from perf_sarif.frontends.triton.launches import OPTIONS, PackedLaunch, healthiest_first
 from perf_sarif.frontends.triton.recorded import Recorded, standing
 
 GUESSED_FAMILIES = 2
@@ -185,6 +185,7 @@ class Planner:
                 bundle=packer.bundle,
                 configs=healthiest_first(packed, usage.tiles),
                 constexprs=frozenset(usage.constexprs),
+                positional=tuple(name for name in caught.positional if name in OPTIONS and name not in declared),
                 guessed=frozenset(name for name, each in causes.items() if guesses(each)),
                 blind=frozenset(name for name, each in causes.items() if BLIND in each),
                 guesses=tuple(caught.world.described(guesses(frozenset().union(*causes.values()))).items()),

@@ -131,6 +131,7 @@ class Recordings:
             bundle=bundle,
             configs=healthiest_first(configs, launch.kernel.constexprs),
             constexprs=frozenset(launch.kernel.constexprs),
+            positional=launch.positional,
             **standing(launch),
         )
 

@@ -38,7 +38,7 @@ def locate(bundle: Bundle, frame: Frame, call: str = "") -> Location | None:
     if index is None or index >= len(bundle.places):
         return None
     file, definition = bundle.places[index]
-    if index in bundle.stand_ins or file is None:
+    if index in bundle.stand_ins or file is None or file.name.startswith("../"):
         return bundle.stand_ins.get(index)
     text = printed(definition)
     node = printed_node(definition, frame, call)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import importlib.util
+import os
 import re
 import sys
 import warnings
@@ -24,7 +25,7 @@ _NEVER_THE_PROJECTS = {"torch", "triton", *sys.stdlib_module_names}
 @dataclass(eq=False)
 class SourceFile:
     path: Path
-    name: str  # relative to the root, with forward slashes
+    name: str  # relative to the root, which it may lie above
 
     @cached_property
     def _decoded(self) -> tuple[str, str]:
@@ -104,30 +105,35 @@ def _functions(node: ast.AST, holder: ast.AST) -> Iterator[tuple[Function, ast.A
 
 
 class Project:
-    def __init__(self, root: Path, paths: Sequence[Path]) -> None:
-        self.root = root
+    def __init__(self, root: Path, paths: Sequence[Path], context: Sequence[Path]) -> None:
+        """Kernels are looked for in `paths`, and their callers in `context` as well."""
+        self.root = self._top = root
+        # A scan of part of a package still follows imports into the rest of it.
+        while (self._top / "__init__.py").exists() and (self._top.parent / "__init__.py").exists():
+            self._top = self._top.parent
         self._files: dict[Path, SourceFile] = {}
         self._imports: dict[tuple[Path, str], Path | None] = {}
         self.scanned = [self.file(path) for path in paths]
-        packages = {path.parent for path in paths if path.name == "__init__.py"}
+        self.everything = [self.file(path) for path in sorted({*paths, *context})]
+        packages = {path.parent for path in (*paths, *context) if path.name == "__init__.py"}
         self._import_roots = sorted({root / "src", root / "python", *({each.parent for each in packages} - packages)})
 
     def file(self, path: Path) -> SourceFile:
         if path not in self._files:
-            self._files[path] = SourceFile(path, path.relative_to(self.root).as_posix())
+            self._files[path] = SourceFile(path, os.path.relpath(path, self.root))
         return self._files[path]
 
     def module_at(self, stem: Path) -> Path | None:
         """Return the file, or the folder of a namespace package, for a path without its suffix."""
         candidates = (stem / "__init__.py", stem.with_name(f"{stem.name}.py"), stem)
-        return next((path for path in candidates if path.is_relative_to(self.root) and path.exists()), None)
+        return next((path for path in candidates if path.is_relative_to(self._top) and path.exists()), None)
 
     def find_import(self, dotted: str, importer: SourceFile) -> Path | None:
         """Resolve an absolute import as the project's own set-up most likely would."""
         key = (importer.path.parent, dotted)
         if key not in self._imports:
             parts = dotted.split(".")
-            above = [folder for folder in importer.path.parents if folder.is_relative_to(self.root.parent)]
+            above = [folder for folder in importer.path.parents if folder.is_relative_to(self._top.parent)]
             packages = [folder for folder in above if (folder / "__init__.py").exists()]
             roots = [*(folder for folder in above if folder not in packages), *self._import_roots, *packages]
             found = [] if parts[0] in _NEVER_THE_PROJECTS else [self.module_at(each.joinpath(*parts)) for each in roots]

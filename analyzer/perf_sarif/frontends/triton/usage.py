@@ -30,6 +30,7 @@ class Usage:
     index_pointers: set[str] = field(default_factory=set)
     descriptors: set[str] = field(default_factory=set)
     integers: set[str] = field(default_factory=set)
+    scalars: set[str] = field(default_factory=set)  # multiplied or compared, so no pointers
     unit_strides: set[str] = field(default_factory=set)
     tiles: set[str] = field(default_factory=set)
     unrolled: set[str] = field(default_factory=set)
@@ -140,6 +141,7 @@ class _Reader:
             self._find_unit_stride(addresses)
         self.usage.is_two_dimensional |= any(last_name(node) == "dot" for node in all_nodes(self._function))
         self.usage.integers -= self.usage.pointers
+        self.usage.scalars = (self.usage.scalars | self._scalars | self.usage.integers) - self.usage.pointers
         return self.usage
 
     def _bases(self, node: ast.AST, seen: frozenset[str] = frozenset()) -> set[str]:
@@ -222,6 +224,7 @@ class _Reader:
     def _comparison(self, node: ast.Compare) -> None:
         other = node.comparators[0]
         if isinstance(node.ops[0], (ast.Lt, ast.LtE, ast.Gt, ast.GtE)):
+            self.usage.scalars |= {each.id for each in (node.left, other) if isinstance(each, ast.Name)}
             if any(last_name(each) in ("arange", "program_id") for each in self._flow.reach([node], _arithmetic)):
                 self._integer(node)
         elif isinstance(node.left, ast.Name) and isinstance(other, ast.Constant) and other.value is not None:

@@ -24,6 +24,9 @@ from .values import is_tensor
 Method = Callable[..., Any]
 
 
+_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "waves_per_eu")
+
+
 def _hash(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
@@ -44,6 +47,7 @@ class _Launch:
         self.reference = self.scope.refer(kernel)
         self.site = current_place() or place_of(kernel)
         self.given = _by_name(kernel, args, kwargs)
+        self.positional = [name for name in kernel.arg_names[: len(args)] if name in _OPTIONS]
         self.arguments = {name: self.scope.encode(value) for name, value in self.given.items()}
         self.configs: list[dict[str, Any]] = []
         self.specializations: list[Any] = []
@@ -82,6 +86,7 @@ class _Launch:
                 "site": self.site,
                 "specialization": _hash([self.specializations, meaning]),
                 "arguments": self.arguments,
+                "positional": self.positional,
                 "configs": self.configs,
                 "scope": scope,
             }

@@ -103,7 +103,8 @@ class Completion:
             value = tuple(self.run.extents(value))
         if type(value) is tuple:
             return tuple(self._decide(name, each) for each in value)
-        if type(value) is External and not value.path.startswith("builtins."):
+        is_mistaken = type(value) is Tensor and name in self.usage.scalars and name not in self.usage.constexprs
+        if is_mistaken or (type(value) is External and not value.path.startswith("builtins.")):
             value = Unknown()
         if type(value) is Unknown:
             with contextlib.suppress(*MODEL_GAPS):
@@ -111,6 +112,8 @@ class Completion:
             return self._decide(name, value.value) if settled(value) is not value else None
         if type(value) is Tensor:
             return self._tensor(name, value)
+        if name in self.usage.pointers and isinstance(bare(value), (int, float)) and guesses(causes_of(value)):
+            return self._tensor(name, self.run.world.tensor(Unknown(name)))  # the host code made it look like a number
         if name in self.usage.unit_strides and BLIND in causes_of(value):
             return Traced(1, causes_of(value))  # we guessed the tensor's rank, and the body knows better
         return value
@@ -128,7 +131,7 @@ class Completion:
         unknown.name = unknown.name or name
         if name in usage.descriptors:
             return self._descriptor(unknown)
-        is_scalar = name in usage.constexprs or name in usage.integers or name.startswith("num_")
+        is_scalar = name in usage.scalars or name.startswith("num_")
         if name in usage.pointers or (
             not is_scalar and (unknown.like or re.search("Tensor|ptr$", unknown.annotation + name))
         ):

@@ -11,8 +11,8 @@ from perf_sarif.frontends.triton.discovery import Definition, aliases, launch_si
 from perf_sarif.frontends.triton.inference import syntax
 from perf_sarif.frontends.triton.inference.modules import Evaluator
 from perf_sarif.frontends.triton.inference.syntax import all_nodes
-from perf_sarif.frontends.triton.inference.values import Class, Function, Object, Scope, Unknown, settled
-from perf_sarif.frontends.triton.inference.world import default_of
+from perf_sarif.frontends.triton.inference.values import Class, Function, Object, Scope, settled
+from perf_sarif.frontends.triton.inference.world import guessed_arguments
 from perf_sarif.frontends.triton.sources import SourceFile
 
 HIGHEST_CALLER = 6
@@ -127,7 +127,7 @@ def start(run: Evaluator, host: Host, toward: ast.Call | None = None) -> None:
         around = [node for node in host.file.functions if toward in ast.walk(node)]
         if around:
             scope.function = run.function(around[-1], module.scope)
-            scope.names |= _guessed_arguments(run, scope.function)
+            scope.names |= guessed_arguments(run.world, scope.function)
         run.stack.append(scope)
         run.execute_toward(toward, (around[-1] if around else host.node).body, scope)
     elif isinstance(host.node, ast.Module):
@@ -148,28 +148,16 @@ def _start_class(run: Evaluator, defined: Class, host: Host) -> None:
     forward = defined.member("forward")
     if _is_autograd(defined.node) and type(forward) is Function:
         has_context = type(defined.member("setup_context")) is not Function
-        run.autograd(defined, list(_guessed_arguments(run, forward, skip=has_context).values()), {})
+        run.autograd(defined, list(guessed_arguments(run.world, forward, skip=has_context).values()), {})
         return
     instance = Object(defined)
     if type(initializer := defined.member("__init__")) is Function:
-        run.call(initializer, [instance], _guessed_arguments(run, initializer, skip=1))
+        run.call(initializer, [instance], guessed_arguments(run.world, initializer, skip=1))
     for name, member in list(defined.members.items()):
         if type(member) is Function and name != "__init__" and not host.goals.isdisjoint(all_nodes(member.node)):
-            guessed = _guessed_arguments(run, member, skip=member.binding != "staticmethod")
+            guessed = guessed_arguments(run.world, member, skip=member.binding != "staticmethod")
             run.call(run.attribute(instance, name), [], guessed)
 
 
 def _call(run: Evaluator, function: Function) -> Any:
-    return run.call(function, [], _guessed_arguments(run, function))
-
-
-def _guessed_arguments(run: Evaluator, function: Function, skip: int = 0) -> dict[str, Any]:
-    arguments = {}
-    run.world.has_heads |= any(each.arg in ("q", "query") for each in function.parameters)
-    for parameter in function.parameters[skip:]:
-        name, annotation = parameter.arg, ast.unparse(parameter.annotation) if parameter.annotation else ""
-        if name in function.defaults:
-            arguments[name] = default_of(run.world, name, annotation, function.defaults[name])
-        else:
-            arguments[name] = Unknown(name, annotation, is_parameter=True)
-    return arguments
+    return run.call(function, [], guessed_arguments(run.world, function))

@@ -74,6 +74,8 @@ class Objects(Operations):
             return settled(found)
         if default is not _NO_DEFAULT:
             return default
+        if bare(value) is None:
+            self.rejected(causes_of(value))
         is_certain = type(value) in (TritonName, External, Module)
         return self.fail("AttributeError") if is_certain else Unknown(name)
 

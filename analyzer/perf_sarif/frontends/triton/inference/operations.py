@@ -78,6 +78,10 @@ class Operations(ABC):
     def extents(self, shape: Shape, rank: int | None = None) -> list[Any]: ...
 
     @abstractmethod
+    def rejected(self, causes: Causes) -> None:
+        """Note that the code can't go on with these guesses."""
+
+    @abstractmethod
     def import_module(self, dotted: str) -> Any: ...
 
     def spend(self, steps: int = 1) -> None:
@@ -115,7 +119,11 @@ class Operations(ABC):
     def apply(self, function: Callable[..., Any], *args: Any) -> Any:
         """Call a pure Python function on plain data, and trace its result."""
         plain = [self.plain(arg) for arg in args]
-        return traced(function(*plain), causes_of(*args))
+        try:
+            return traced(function(*plain), causes_of(*args))
+        except TypeError:
+            self.rejected(causes_of(*(arg for arg in args if bare(arg) is None)))  # an option that isn't optional
+            raise
 
     def truth(self, value: Any) -> tuple[bool, Causes]:
         value = settled(value)
@@ -214,7 +222,9 @@ class Operations(ABC):
         left, right = settled(left), settled(right)
         if left is right:
             return True
-        if type(right) in (Unknown, Shape) and type(left) is not Unknown:
+        if type(right) in (Unknown, Shape) and (
+            type(left) is not Unknown or (left.axis and type(right) is Unknown and not right.axis)
+        ):
             left, right = right, left
         if type(left) is Unknown:
             if bind:

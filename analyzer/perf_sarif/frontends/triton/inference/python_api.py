@@ -6,6 +6,8 @@ import functools
 import itertools
 import math
 import operator
+import re
+import string
 from collections.abc import Callable
 from typing import Any
 
@@ -278,9 +280,23 @@ def data_method(run: Operations, owner: Any, name: str, *args: Any, **kwargs: An
     elif type(owner) is list and name == "sort":
         owner[:] = _sorted(run, owner, **kwargs)
         return None
+    elif name == "format":
+        return _format(run, owner, list(args), kwargs)
     elif name == "numel":
         return run.apply(math.prod, owner)
     elif name in _STRING_METHODS.split():
         run.spend(sum(len(each) for each in map(bare, (owner, *args)) if isinstance(each, (str, list))))
         return _pure(lambda owner, *args: getattr(owner, name)(*args))(run, owner, *args)
     return Unknown()
+
+
+def _format(run: Operations, template: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    """Fill in a template, as projects do to build inline assembly. Fields may not reach into objects, or be huge."""
+    fields = [f"{name}:{spec}" for _, name, spec, _ in string.Formatter().parse(bare(template)) if name is not None]
+    values = [*args, *kwargs.values()]
+    is_plain = all(isinstance(bare(each), (str, int, float)) for each in values)
+    if not is_plain or not all(re.fullmatch(r"\w*:\D*\d{0,2}(\.\d{1,2})?\D*", each) for each in fields):
+        return Unknown()
+    text = bare(template).format(*map(bare, args), **{name: bare(each) for name, each in kwargs.items()})
+    run.spend(len(text) // 64)
+    return traced(text, causes_of(template, values))

@@ -16,7 +16,7 @@ from perf_sarif.frontends.triton.inference.world import Assumptions, World
 
 REPAIR_RUNS = 24
 EXPLORE_RUNS = 48
-LONGEST_GUESSED_UNROLL = 32
+LONGEST_GUESSED_UNROLL = 16
 
 # Flags are cheap to try, and most often the answer.
 _TRY_FIRST = ("flag", "given", "present", "choice", "default", "rank")

@@ -56,6 +56,7 @@ class CaughtLaunch:
     scope: Scope
     world: World
     conflicts: int  # how many checks the guesses had failed by then
+    positional: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ class Statements(Expressions):
                 return self.execute_toward(goal, inner, scope)
             with contextlib.suppress(_Return, _Break, _Continue, Raised):
                 self.execute([statement], scope)
-            if holder is not None:
+            if holder is not None or statement is goal:
                 break
         return None
 
@@ -147,9 +148,15 @@ class Statements(Expressions):
         self.register(kernel)
         if self.site is not None:
             self.trace.launches.append(
-                CaughtLaunch(kernel, arguments, *self.site, self.world, len(self.trace.conflicts))
+                CaughtLaunch(
+                    kernel, arguments, *self.site, self.world, len(self.trace.conflicts), tuple(names[: len(args)])
+                )
             )
         return Unknown()
+
+    def rejected(self, causes: Causes) -> None:
+        if causes - ARCHITECTURE:
+            self.trace.conflicts.append(causes)
 
     def register(self, kernel: Kernel) -> None:
         known = self.kernels.get(kernel.function.node)
@@ -291,8 +298,8 @@ class Statements(Expressions):
         holds, causes = self._test(node.test, scope, wish=True)
         if not holds and causes == ARCHITECTURE:
             raise Raised("AssertionError", causes)
-        if not holds and causes:
-            self.trace.conflicts.append(causes)
+        if not holds:
+            self.rejected(causes)
 
     def _run_If(self, node: ast.If, scope: Scope) -> None:
         wish = False if syntax.only_raises(node.body) else True if syntax.only_raises(node.orelse) else None
@@ -306,7 +313,7 @@ class Statements(Expressions):
             raised.causes |= causes
             if not guesses(causes) or self.handlers:
                 raise
-            self.trace.conflicts.append(raised.causes)  # a guess led here, so go on as if it hadn't
+            self.rejected(raised.causes)  # a guess led here, so go on as if it hadn't
         for name in syntax.assigned_names(node) & scope.names.keys() if causes else ():
             scope.names[name] = traced(scope.names[name], causes)
 

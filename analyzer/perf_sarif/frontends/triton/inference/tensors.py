@@ -193,7 +193,7 @@ def _dim(run: Operations, tensor: Tensor) -> Any:
 
 @method("numel", "nelement")
 def _numel(run: Operations, tensor: Tensor) -> Any:
-    return product(run, run.extents(tensor.shape))
+    return settled(tensor.shape.count) if tensor.shape.extents is None else product(run, tensor.shape.extents)
 
 
 @method("element_size")

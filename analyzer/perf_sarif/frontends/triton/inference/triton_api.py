@@ -115,10 +115,12 @@ def _descriptor(run: Operations, callee: TritonName, args: list[Any], kwargs: di
     names = ("base", "shape", "strides", "block_shape") if is_direct else ("tensor", "block_shape")
     given = dict(zip((*names, "layout" if "gluon" in callee.name else "padding"), args, strict=False)) | kwargs
     base = given["base"] = tensors.as_tensor(run, given.pop(names[0]))
-    if not is_direct:
-        block = settled(given["block_shape"])
-        given["shape"] = list(run.extents(base.shape, len(block) if isinstance(block, (list, tuple)) else None))
-        given["strides"] = tensors.strides(run, base)
+    rank = len(block) if isinstance(block := settled(given["block_shape"]), (list, tuple)) else None
+    layout = [run.items(given[name], rank) if is_direct else [] for name in ("shape", "strides")]
+    if not all(len(each) == rank for each in layout):  # not given, or made from a rank that we guessed wrongly
+        dense = Tensor(base.dtype, base.shape)
+        layout = [list(run.extents(base.shape, rank)), tensors.strides(run, dense)]
+    given["shape"], given["strides"] = layout
     return Object("descriptor", {**given, "type": triton_name(run, callee.path.removesuffix(".from_tensor"))})
 
 

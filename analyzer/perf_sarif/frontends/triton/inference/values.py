@@ -56,6 +56,7 @@ class Shape:
     extents: list[Any] | None = None  # None while the rank is unknown
     asked: dict[int, Any] = field(default_factory=dict)  # extents handed out before the rank was known
     rank_causes: Causes = CERTAIN
+    count: Unknown = field(default_factory=lambda: Unknown("numel"))  # of its elements, while the rank is unknown
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Makes every guess: what a model would pass where the source doesn't say."""
 
+import ast
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,7 @@ from perf_sarif.frontends.triton.inference.values import (
     MISSING,
     Cause,
     Dtype,
+    Function,
     Shape,
     Tensor,
     Traced,
@@ -28,6 +30,7 @@ _SIZES: dict[str, tuple[int, ...]] = {
     "warps": (4, 8, 4, 1),
     "heads": (32, 32, 32, 16, 8, 4, 2, 1),
     "batch": (16, 16, 16, 1, 256),
+    "elements": (2**24, 2**26, 2**24, 65536, 4096, 1024, 64),
     "tokens": (4096, 4096, 4096, 65536, 256, 64, 16, 1),
     "few": (4, 4, 4, 2, 1, 8, 3, 16),
     "one": (1, 1, 1, 2, 0),
@@ -38,6 +41,7 @@ _SCALES: tuple[Scale, ...] = ("typical", "large", "small")
 
 _NAMED_SIZES = (
     ("head", r"head_?(dim|size)|d_?head|^(hd|d_?[kqv]|d_?qk|l[kqv]|(qk?|k|v|key|value|rope|rot|rotary)_dim|d_?state)$"),
+    ("elements", r"numel|elements"),
     ("warps", r"num_warps"),
     ("span", r"^block(_size)?$|^tile(_size)?$"),
     ("tile", r"(block|chunk|tile|page|group|window)_?(size|len|[mnkdtqv]\b)|^(block|tile)_|^b[cdkmnsv]$|(^|_)rank$"),
@@ -47,7 +51,7 @@ _NAMED_SIZES = (
     ("few", r"top_?k|kernel_(size|[hwd])|^(k[hw]|hc|nv|nk)$|splits|iters|stages|streams|bits|^group_|^split_|ratio"),
     ("one", r"^(stride|dilation|step)(s|_[hwd]|_height|_width)?$|world_size"),
     ("zero", r"offsets?$|^pad|^start|_start$|seed|_(index|idx|id)$|^diagonal$"),
-    ("width", r"hidden|vocab|cols$|numel|elements|features|embed|intermediate|channels|_(size|dim)$|^d_"),
+    ("width", r"hidden|vocab|cols$|features|embed|intermediate|channels|_(size|dim)$|^d_"),
 )
 _FLOAT_NAME = re.compile(
     r"(^|_)(eps|epsilon|scal(e|ing)|alpha|temperature|softcap(ping)?|lr|momentum|smoothing|threshold|multiplier"
@@ -55,9 +59,9 @@ _FLOAT_NAME = re.compile(
 )
 _FLAG_NAME = re.compile(r"^_?(is|has|use|return|need|needs|with|enable|allow|store|output_final|save|compute)_|causal")
 _INDEX_NAME = re.compile(
-    r"ind(ex|ices|ptr)|idx|(^|_)(ids?|offsets?|targets?|labels?|positions?|lens|lengths)($|_)|table"
+    r"ind(ex|ices|ptr)|idx|(^|_)(ids?|offsets?|targets?|labels?|positions?|lens|lengths)($|_)|(block|page)_?table"
 )
-_ATTENTION_NAME = re.compile(r"^d?([qkv]|query|key|value)(_|$)")
+_ATTENTION_NAME = re.compile(r"^d?([qkv]|query|key|value)(_(?!.*(weight|bias|scale|norm))|$)")
 
 
 @dataclass(frozen=True)
@@ -106,14 +110,16 @@ class World:
             return pinned.get(name, pinned.get(kind))
         return self.choose(Cause(kind, name or kind), _SIZES[kind], _SCALES.index(self.assumptions.scale))
 
-    def dtype(self) -> Any:
+    def dtype(self, name: str = "") -> Any:
         if pinned := dict(self.assumptions.pinned).get("dtype"):
             return Dtype(pinned)
-        return self.choose(Cause("dtype", "dtype"), [Dtype(name) for name in ("bfloat16", "float32", "float16")])
+        return self.choose(
+            Cause("dtype", name or "dtype"), [Dtype(each) for each in ("bfloat16", "float32", "float16")]
+        )
 
     def index_dtype(self, name: str) -> Traced:
         order = ("int32", "int64") if re.search(r"seq_?lens|indptr", name) else ("int64", "int32")
-        return self.choose(Cause("dtype", name), [Dtype(each) for each in (*order, "bfloat16")])
+        return self.choose(Cause("index dtype", name), [Dtype(each) for each in (*order, "bfloat16")])
 
     def number(self, unknown: Unknown) -> Any:
         """Decide that an unknown is a number, and which."""
@@ -137,9 +143,9 @@ class World:
         if re.search("Long|IntTensor", unknown.annotation) or _INDEX_NAME.search(name) or "seqlens" in name:
             dtype = self.index_dtype(name)
         elif "BoolTensor" in unknown.annotation or name.endswith("mask"):
-            dtype = self.choose(Cause("dtype", name), [Dtype("bool"), Dtype("int32"), Dtype("bfloat16")])
+            dtype = self.choose(Cause("index dtype", name), [Dtype("bool"), Dtype("int32"), Dtype("bfloat16")])
         else:
-            dtype = unknown.like.dtype if unknown.like else self.dtype()
+            dtype = unknown.like.dtype if unknown.like else self.dtype(unknown.name)
         tensor = unknown.value = Tensor(dtype, Shape(unknown.name))
         return tensor
 
@@ -148,7 +154,7 @@ class World:
         words = {}
         for cause in causes:
             value = self.chosen.get(cause, MISSING)
-            if value is not MISSING and cause.name:
+            if value is not MISSING and cause.name and cause.kind != "rank":
                 words[cause.name] = ("given" if value else "None") if cause.kind == "given" else str(bare(value))
         return words
 
@@ -182,10 +188,14 @@ def _extent_kind(name: str, shape: Shape, index: int, has_heads: bool) -> str:
     names = [getattr(each, "name", "") for each in shape.extents or shape.asked.values()]
     before = shape.extents[-2] if shape.extents and rank > 1 else shape.asked.get(-2)
     named = size_kind(name)
+    if (
+        name in ("W", "width")
+        and not {"H", "height"} & set(names)
+        and re.search("(?i)^w|kernel|conv|state", shape.owner)
+    ):
+        return "few"  # a convolution's
     if from_end == -1:
         follows_heads = getattr(before, "name", "") == "H" or size_kind(getattr(before, "name", "")) == "heads"
-        if name in ("W", "width") and "H" not in names:
-            return "few"  # a convolution's
         if name == "BT" or size_kind(shape.owner) == "few":
             return "tile" if name == "BT" else "few"
         if named in ("head", "heads", "tokens", "few", "batch"):
@@ -211,7 +221,20 @@ def _extent_kind(name: str, shape: Shape, index: int, has_heads: bool) -> str:
     return "heads" if rank >= 4 else "unsure"
 
 
-def default_of(world: World, name: str, annotation: str, default: Any) -> Any:
+def guessed_arguments(world: World, function: Function, skip: int = 0) -> dict[str, Any]:
+    """Make up what a caller passes to a function, leaving out its first `skip` parameters."""
+    arguments = {}
+    world.has_heads |= any(each.arg in ("q", "query") for each in function.parameters)
+    for parameter in function.parameters[skip:]:
+        name, annotation = parameter.arg, ast.unparse(parameter.annotation) if parameter.annotation else ""
+        if name in function.defaults:
+            arguments[name] = _default_of(world, name, annotation, function.defaults[name])
+        else:
+            arguments[name] = Unknown(name, annotation, is_parameter=True)
+    return arguments
+
+
+def _default_of(world: World, name: str, annotation: str, default: Any) -> Any:
     """Return a parameter's default as a choice that callers could make differently."""
     value = bare(default)
     if isinstance(value, bool):

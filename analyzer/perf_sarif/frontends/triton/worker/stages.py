@@ -79,6 +79,8 @@ class Stages:
         positional = [keywords.pop(name) for name in _positional_names(kernel)]
         rest = keywords.pop(_rest_name(kernel), ())
         bound, specialization, given_options = binder(*positional, *rest, **keywords)
+        for name in job["positional"]:  # a parameter called num_warps is also the option only if passed by keyword
+            keywords.pop(name, None)
         known_options = vars(backend.parse_options({}))
         for name in given_options.keys() - known_options.keys():
             raise Refusal("foreign", f"its launch passes {name}, which this back end rejects")

@@ -1,0 +1,1 @@
+"""Measures perf-sarif on pinned packages from PyPI. Run `python -m benchmarks --help`."""

@@ -1,0 +1,134 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from support import COPY, HIDDEN_STRIDE, IMPORTS
+
+
+def with_compile_time_call(statement):
+    """Triton evaluates a constexpr function inside the compiler's process."""
+    return f"""
+    @triton.constexpr_function
+    def misbehave():
+        import os, time
+        {statement}
+
+    @triton.jit
+    def bad(x_ptr):
+        misbehave()
+        tl.store(x_ptr, 1.0)
+    """
+
+
+def test_a_file_that_does_not_parse_is_one_entry(workspace):
+    workspace.kernels(COPY)
+    workspace.kernels("def broken(:\n", name="broken.py")
+    workspace.write("unrelated.py", "print 'no kernels here'\n")
+    result = workspace.scan(arch="sm_90,gfx942")
+    finding = result.only("kernel-not-analyzed")
+    assert (result.code, result.statuses) == (0, {"broken.py": "failed", "copy": "analyzed"})
+    assert (finding.path, finding.line, "can't parse it" in finding.message) == ("broken.py", 4, True)
+    assert "note[kernel-not-analyzed]" in result.out
+
+
+@pytest.mark.parametrize("encode", [lambda text: text.encode("utf-16"), lambda text: b"# caf\xe9\n" + text.encode()])
+def test_a_file_that_python_cannot_decode_is_reported(workspace, encode):
+    workspace.kernels(COPY)
+    (workspace.root / "other.py").write_bytes(encode(IMPORTS + HIDDEN_STRIDE))
+    finding = workspace.scan().only("kernel-not-analyzed")
+    assert (finding.path, "can't be read as Python source" in finding.message) == ("other.py", True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("tl.arange(0, BLOCK)", "tl.arange(0, 100)", "power of 2"),
+        ("tl.program_id(0)", "tl.program_idx(0)", "program_idx"),
+        ("tl.program_id(0)", "undefined", "undefined is not defined"),
+    ],
+)
+def test_a_kernel_that_cannot_compile_for_any_guess_is_an_error(workspace, old, new, cause):
+    workspace.kernels(COPY.replace(old, new), HIDDEN_STRIDE)
+    result = workspace.scan()
+    finding = result.only("compile-failure")
+    assert (result.code, finding.level, finding.line, cause in finding.message) == (1, "error", 7, True)
+    assert result.statuses == {"copy": "failed", "gather": "analyzed"}
+
+
+def test_a_failure_that_a_guess_may_cause_is_no_error(workspace):
+    workspace.kernels(COPY.replace("    i =", "    tl.static_assert(BLOCK == 12288)\n    i ="), HIDDEN_STRIDE)
+    result = workspace.scan()
+    finding = result.only("kernel-not-analyzed")
+    assert (result.code, "guessed for BLOCK" in finding.message, "triton.launch" in finding.fix) == (0, True, True)
+
+
+def test_too_many_warps_for_one_vendor_is_an_error_there(workspace):
+    workspace.kernels(COPY, "def run(x):\n    copy[(1,)](x, x, 64, BLOCK=4096, num_warps=32)\n")
+    finding = workspace.scan(arch="sm_90,gfx942").only("compile-failure")
+    assert (finding.level, finding.architectures) == ("error", ("gfx942",))
+
+
+@pytest.mark.parametrize(
+    ("statement", "cause"), [("os.abort()", "was ended by SIGABRT"), ("time.sleep(600)", "took more than 8 s")]
+)
+def test_a_compiler_that_aborts_or_hangs_costs_one_kernel(workspace, statement, cause):
+    workspace.kernels(with_compile_time_call(statement), COPY)
+    result = workspace.scan("--timeout", 8, "--jobs", 1)
+    assert result.statuses == {"bad": "failed", "copy": "analyzed"}
+    assert cause in result.only("kernel-not-analyzed").message
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_compilers_too(workspace, ending):
+    started = workspace.root.parent / "started"
+    workspace.kernels(with_compile_time_call(f"os.mkdir({str(started)!r}); time.sleep(600)"))
+    command = [sys.executable, "-m", "perf_sarif", "scan", "--arch", "sm_90"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as scan:
+        while not started.exists() and scan.poll() is None:
+            time.sleep(0.1)
+        workers = psutil.Process(scan.pid).children(recursive=True)
+        scan.send_signal(ending)
+        assert (scan.wait(30), "Traceback" in scan.stderr.read()) == (130, False)
+    assert workers
+    assert psutil.wait_procs(workers, timeout=10)[1] == []
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: b"\xef\xbb\xbf" + text.encode(),
+        lambda text: text.replace("    ", "\t").encode(),
+        lambda text: (
+            text.replace("import torch", "import torch  # coding: latin-1 é")
+            .replace("import torch  ", "", 1)
+            .replace("import triton\n", "import triton, torch\n")
+            .encode("latin-1")
+        ),
+        lambda text: text.replace("x = tl", "größe = x = tl").encode(),
+    ],
+    ids=["crlf", "bom", "tabs", "coding line", "non-ascii"],
+)
+def test_a_file_as_people_save_it_gives_the_same_finding(workspace, save):
+    (workspace.root / "my [ops].py").write_bytes(save(IMPORTS + HIDDEN_STRIDE))
+    (workspace.root / "perf-sarif.toml").write_bytes(b'\xef\xbb\xbfrules.unvectorized-access = "error"\r\n')
+    finding = workspace.scan().only("unvectorized-access")
+    assert (finding.path, finding.line, finding.level) == ("my [ops].py", 8, "error")
+    assert finding.source[finding.column - 1 : finding.end_column - 1] == "tl.load(x_ptr + i * stride)"
+
+
+def test_an_output_that_cannot_be_written_is_explained(workspace):
+    workspace.kernels(COPY)
+    result = workspace.scan("-o", "ops.py/out.sarif")
+    assert (result.code, "can't write ops.py/out.sarif" in result.err) == (3, True)
+
+
+def test_the_shells_triton_switches_change_nothing(workspace, monkeypatch):
+    monkeypatch.setitem(os.environ, "TRITON_INTERPRET", "1")
+    workspace.kernels(HIDDEN_STRIDE)
+    assert workspace.scan("--no-cache").only("unvectorized-access").level == "warning"

@@ -1,0 +1,37 @@
+import pytest
+
+from perf_sarif.rules import RULES
+from support import REPOSITORY
+
+
+@pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
+def test_the_slow_example_has_the_finding_and_the_fixed_one_does_not(workspace, rule):
+    workspace.write("slow.py", rule.example.slow)
+    workspace.write("fixed.py", rule.example.fixed)
+    result = workspace.scan(arch=rule.example.architecture)
+    assert {finding.path for finding in result.findings(rule.id)} == {"slow.py"}
+    assert [kernel.status for kernel in result.scan.kernels if kernel.path == "fixed.py"] == ["analyzed"]
+    assert [each.message for each in result.findings() if each.path == "fixed.py" and each.level != "note"] == []
+    if rule.id not in ("compile-failure", "kernel-not-analyzed"):
+        kinds = [step.kind for step in result.findings(rule.id)[0].flow]
+        assert kinds[:3] == ["launch", "source", "ir"]
+        assert kinds[-1] in ("pass", "backend")
+
+
+def test_the_rules_page_is_current(workspace):
+    assert workspace.run("rules", "--markdown").out == (REPOSITORY / "docs/rules.md").read_text(), "run `make docs`"
+
+
+def test_rules_lists_every_rule(workspace):
+    assert [line.split()[0] for line in workspace.run("rules").out.splitlines()] == list(RULES)
+
+
+def test_explain_shows_the_example_and_its_fix(workspace):
+    page = workspace.run("explain", "legacy-mma").out
+    assert "tl.dot(a, b, acc)" in page
+    assert "+ matmul[(16, 16)](a, b, c, 4096, 4096, BM=64" in page
+
+
+def test_explain_names_the_nearest_rule(workspace):
+    result = workspace.run("explain", "register-spills")
+    assert (result.code, "Did you mean 'register-spill'?" in result.err) == (2, True)
