@@ -79,7 +79,7 @@ def test_a_declared_launch_wins(workspace):
 
 
 def test_budgets_apply_per_path_and_kernel(workspace):
-    launch = "normalise[(1,)](torch.empty(1), 32768)\n"
+    launch = "normalise[(1,)](torch.empty(1), 32768, num_warps=2)\n"
     for name in ("strict.py", "lenient.py"):
         workspace.kernels(SOFTMAX, launch, name=name)
     workspace.kernels(COPY, "copy[(1,)](torch.empty(1), torch.empty(1), 64, 1024)\n")

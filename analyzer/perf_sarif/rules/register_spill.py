@@ -72,8 +72,10 @@ RULE = Rule(
     ignore_when="You timed the alternatives, and the spilling config wins. Raise the kernel's budget then.",
     example=Example(
         "sm_90",
-        elementwise("x = tl.load(x_ptr + i)\n    tl.store(y_ptr + i, x / tl.sum(x))", dtype="float32", block=32768),
-        ("num_warps=4", "num_warps=16"),
+        elementwise(
+            "x = tl.load(x_ptr + i)\n    tl.store(y_ptr + i, x / tl.sum(x))", dtype="float32", block=32768
+        ).replace("num_warps=4", "num_warps=2"),
+        ("num_warps=2", "num_warps=16"),
     ),
     check=check,
 )

@@ -37,7 +37,8 @@ class Definition:
 
 
 def mentions_triton(file: SourceFile) -> bool:
-    return bool({"triton", "gluon", "tl"} & file.words)
+    """Tell whether a file may hold kernels. One that can't be read may."""
+    return file.is_unreadable or bool({"triton", "gluon", "tl"} & file.words)
 
 
 def find_definitions(run: Evaluator, file: SourceFile) -> Iterator[Definition]:

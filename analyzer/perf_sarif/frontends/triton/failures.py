@@ -10,7 +10,7 @@ from perf_sarif.evidence.diagnostics import first_error
 from perf_sarif.evidence.outputs import Rejected
 from perf_sarif.frontends.triton.bundle import printed
 from perf_sarif.frontends.triton.launches import Packed, PackedLaunch
-from perf_sarif.frontends.triton.source_map import printed_node, unit_index
+from perf_sarif.frontends.triton.source_map import failing_node, printed_node, unit_index
 from perf_sarif.frontends.triton.usage import Dataflow
 from perf_sarif.model.evidence import Frame
 from perf_sarif.model.plan import Failure
@@ -42,17 +42,15 @@ def _cause(rejected: Rejected) -> tuple[str, list[Frame]]:
 
 def blamed_guesses(rejected: Rejected, launch: PackedLaunch) -> list[str]:
     """Name the guessed arguments that the failing expression depends on."""
-    _, places = _cause(rejected)
+    message, places = _cause(rejected)
     suspects = [name for name in launch.configs[0] if name in launch.guessed]
     kernel = launch.bundle.places[0][1]
     tree = printed(kernel).tree
     if not places or unit_index(places[0]) != 0 or not isinstance(tree, ast.FunctionDef):
         return suspects
-    if rejected.kind == "NameError" and "not defined" in rejected.message and len(places) > 1:
+    node = failing_node(kernel, places[0], message)
+    if isinstance(node, ast.Name) and "not defined" in message and node.id in Dataflow(tree).definitions:
         return suspects  # a flag may have skipped the assignment
-    node = printed_node(kernel, places[0])
-    if rejected.kind == "NameError" and isinstance(node, ast.Name) and node.id in Dataflow(tree).definitions:
-        return suspects
     inputs = Dataflow(tree).inputs(node)
     return [name for name in suspects if name in inputs]
 

@@ -33,6 +33,17 @@ def printed_node(definition: Definition, frame: Frame, call: str = "") -> ast.ex
     return next(iter([*(node for node in calls if node in starting), *reversed(calls), *starting, *nodes]))
 
 
+def failing_node(definition: Definition, frame: Frame, message: str) -> ast.expr | ast.stmt:
+    """Find the node that a failure means. Several start at one column, and the message may name which."""
+    node = printed_node(definition, frame)
+    starting = [each for each in _nodes_by_line(definition).get(frame.line, ()) if each.col_offset == frame.column - 1]
+    missing = re.search(r"^(\w+) is not defined|^module .* has no attribute '(\w+)'", message)
+    named = [
+        each for each in starting if missing and not isinstance(each, ast.Call) and last_name(each) in missing.groups()
+    ]
+    return next(iter(named), node)
+
+
 def locate(bundle: Bundle, frame: Frame, call: str = "") -> Location | None:
     index = unit_index(frame)
     if index is None or index >= len(bundle.places):

@@ -80,6 +80,10 @@ class SourceFile:
     def words(self) -> frozenset[str]:
         return frozenset(re.findall(r"\w+", self.text))
 
+    @property
+    def is_unreadable(self) -> bool:
+        return bool(self._decoded[1])
+
     @cached_property
     def functions(self) -> dict[Function, ast.AST]:
         """Map every function, however deeply nested, to the function, class or module that holds it."""
