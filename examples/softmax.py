@@ -17,5 +17,5 @@ def softmax_kernel(logits_ptr, out_ptr, WIDTH: tl.constexpr):
 
 def softmax(logits):
     out = torch.empty_like(logits, dtype=torch.float32)
-    softmax_kernel[(len(logits),)](logits.float(), out, WIDTH=VOCABULARY, num_warps=2)
+    softmax_kernel[(len(logits),)](logits.float(), out, WIDTH=VOCABULARY)
     return out

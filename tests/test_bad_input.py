@@ -104,7 +104,11 @@ def test_a_signal_ends_the_compilers_too(workspace, ending):
         lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: b"\xef\xbb\xbf" + text.encode(),
         lambda text: text.replace("    ", "\t").encode(),
-        lambda text: text.replace("import torch\nimport", "# coding: latin-1\nimport torch,").replace("x)", "x)  # é").encode("latin-1"),
+        lambda text: (
+            text.replace("import torch\nimport", "# coding: latin-1\nimport torch,")
+            .replace("x)", "x)  # é")
+            .encode("latin-1")
+        ),
         lambda text: text.replace("x = tl.load", "'größe'; x = tl.load").encode(),
     ],
     ids=["crlf", "bom", "tabs", "coding line", "non-ascii"],

@@ -22,7 +22,8 @@ from triton.compiler import ASTSource
 tiles = dict(BM=256, BN=256, BK=32)
 signature = dict(a_ptr="*fp16", b_ptr="*fp16", c_ptr="*fp16", N="i32", K="i32") | dict.fromkeys(tiles, "constexpr")
 target = GPUTarget(*json.loads(sys.argv[1]))
-attrs = {(i,): [["tt.divisibility", 16]] + [["tt.pointer_range", 32]] * (i < 3 and target.backend == "hip") for i in range(5)}
+small = [["tt.pointer_range", 32]] * (target.backend == "hip")
+attrs = {(i,): [["tt.divisibility", 16], *small * (i < 3)] for i in range(5)}
 kernel = triton.compile(ASTSource(matmul, signature, tiles, attrs), target=target, options={"num_warps": 4})
 print(kernel.asm.get("amdgcn", ""), "shared:", kernel.metadata.shared)
 """

@@ -112,8 +112,14 @@ CASES = [
     case(
         "dot in a helper",
         "sm_90",
-        "\n    tile = tl.arange(0, 32)[:, None] * n + tl.arange(0, 128)\n    tl.store(y + tile, square(tl.load(x + tile)))",
-        top="@triton.jit\ndef square(a):\n    b = tl.dot(tl.trans(a), a).to(tl.float16)\n    return tl.dot(a, b)  # want: legacy-mma",
+        """
+    tile = tl.arange(0, 32)[:, None] * n + tl.arange(0, 128)
+    tl.store(y + tile, square(tl.load(x + tile)))""",
+        top="""
+@triton.jit
+def square(a):
+    b = tl.dot(tl.trans(a), a).to(tl.float16)
+    return tl.dot(a, b)  # want: legacy-mma""",
     ),
     case(
         "product summed over its first axis",

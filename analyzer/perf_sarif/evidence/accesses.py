@@ -4,7 +4,6 @@ The compiler says only that an access is narrow. To find why, the addresses are 
 and again with each value that the compiler can't rely on changed by one. The one that breaks them is the cause.
 """
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -190,6 +189,9 @@ class AccessReader:
                     return Obstacle(kind, suspect.op.variable or "a value", None, hidden_by, suspect.op.site)
                 name = _name(suspect)
                 value = None if suspect.type.is_pointer else self._values.get(suspect)
+                descriptor, _, part = name.partition(".")
+                if part.startswith(("stride.", "shape.")):
+                    return Obstacle(kind, descriptor, hidden_by="descriptor")
                 return Obstacle(kind, name, value, self._unspecialized.get(name, ""))
         inputs = backward_slice(operands.tile)
         opaque = next(
@@ -255,4 +257,4 @@ def _first_chunks(layout: str, shape: tuple[int, ...], warp_size: int) -> tuple[
 
 
 def _name(argument: Value) -> str:
-    return re.sub(r"^%", "", argument.name)
+    return argument.name.removeprefix("%")

@@ -94,7 +94,9 @@ class Evaluator:
     def _compute(self, value: Value, iteration: int) -> Any:
         op = value.op
         if op.name == "tt.func":
-            return self._arguments.get(value, 4096) + (value.type.is_pointer and (value.index + 1) * _BUFFER_SPACING)
+            if value not in self._arguments:
+                raise NotComputable
+            return self._arguments[value] + (value.type.is_pointer and (value.index + 1) * _BUFFER_SPACING)
         if op.name.startswith("scf."):
             return self._through_control_flow(value, iteration)
         if value.is_argument:

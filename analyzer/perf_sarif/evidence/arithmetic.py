@@ -47,6 +47,7 @@ def _origins(op: Op) -> list[Value]:
 
 
 def read_atomics(module: Module, instructions: Mapping[Op, Sequence[Instruction]]) -> Iterator[Atomic]:
+    fences = {op: [each for each in listed if each.role == "fence"] for op, listed in instructions.items()}
     for op in module.ops:
         if op.name.endswith("atomic_rmw") and (found := re.search(r"atomic_rmw (\w+), (\w+),", op.text)):
             kind = op.results[0].type
@@ -55,5 +56,6 @@ def read_atomics(module: Module, instructions: Mapping[Op, Sequence[Instruction]
                 ordering=found[2],
                 elements=kind.size,
                 result_used=bool(op.results[0].users),
-                fences=tally(each for each in instructions.get(op, ()) if each.role == "fence"),
+                # The assembler may give a fence the line of whatever it stands beside.
+                fences=tally(fences.get(op) or (each for listed in fences.values() for each in listed)),
             )

@@ -24,6 +24,11 @@ _TOPICS: tuple[tuple[str, Topic, str], ...] = (
 )
 
 
+def remark_kind(text: str) -> str:
+    """Reduce a remark to what all those from one place in the compiler share."""
+    return re.sub(r"-?\d+", "", text.strip())
+
+
 def _remark(op: Op, text: str, source: str, from_backend: bool) -> Remark:
     text = re.sub(r" in (?:the )?function '\w+'| in (?:around )?line \d+", "", text.strip())
     for pattern, topic, known_source in _TOPICS:

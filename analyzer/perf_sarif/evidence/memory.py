@@ -91,7 +91,8 @@ def _span(value: Value) -> tuple[int, int] | None:
     """Return the lines between which a tensor of data holds registers."""
     kind, op = value.type, value.op
     is_data = kind.shape and not kind.is_pointer and kind.element != "i1" and not re.search("shared|tmem", kind.layout)
-    if not is_data or not value.users or op.name in _FREE_OF_REGISTERS:
+    is_index = kind.element in ("i32", "i64") and op.name.startswith("arith.")  # a base and constants stand for it
+    if not is_data or is_index or not value.users or op.name in _FREE_OF_REGISTERS:
         return None
     around = {op, *op.ancestors()} if value.is_argument else set(op.ancestors())
     ends = [

@@ -27,7 +27,8 @@ def read_evidence(
     if assembled is not None:
         instructions = list(_instructions(assembled, target))
         for instruction in instructions:
-            by_op[module.by_line.get(instruction.line - assembled.module_line, module.kernel)].append(instruction)
+            op = module.by_line.get(instruction.line - assembled.module_line, module.kernel)
+            by_op[op.parent if op.parent and op.parent.name in ("tt.reduce", "tt.scan") else op].append(instruction)
         resources = read_resources(assembled, instructions, target)
         remarks += _backend_remarks(module, assembled)
     return Evidence(

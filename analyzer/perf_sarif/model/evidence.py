@@ -44,7 +44,7 @@ class Obstacle(Struct, frozen=True):
     kind: Literal["unit-stride", "alignment", "mask", "misaligned", "index"]
     subject: str  # an argument's name, or an op
     value: int | None = None  # the argument's value at launch
-    hidden_by: str = ""  # "do_not_specialize", an annotation's type, "load" or "loaded pointer"
+    hidden_by: str = ""  # "do_not_specialize", an annotation's type, "descriptor", "load" or "loaded pointer"
     site: Site = ()
 
 
@@ -143,6 +143,11 @@ class Remark(Struct, frozen=True):
     text: str
     topic: Topic = "other"
     from_backend: bool = False
+    origin: str = ""  # the function, file and line in the compiler, if its build can tell
+
+    @property
+    def quoted(self) -> str:
+        return f'"{self.text}"' + f" ({self.origin})" * bool(self.origin)
 
 
 class Resources(Struct, frozen=True):

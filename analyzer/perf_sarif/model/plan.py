@@ -19,6 +19,7 @@ class Launch(Struct, frozen=True):
     arguments: tuple[Argument, ...]
     tuning: str  # the arguments that shape the code, such as "BLOCK=64, num_warps=4"
     configs: tuple[str, ...]  # a label for each, the likeliest to be healthy first
+    heaviest: int  # the config with the largest tiles and the most stages
     family: int
     guesses: tuple[tuple[str, str], ...] = ()  # what was guessed, and as what
     blind: frozenset[str] = frozenset()  # arguments guessed with no hint from a launch site

@@ -21,7 +21,7 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
     for remark in evidence.remarks:
         if not _is_explained(remark, evidence):
             site, text = remark.op.site, remark.text.rstrip(".")
-            said = Clue("backend" if remark.from_backend else "pass", site, f'{remark.source}: "{text}"')
+            said = Clue("backend" if remark.from_backend else "pass", site, f"{remark.source}: {remark.quoted}")
             message = f"{remark.source} remarks on {target.name}: {text}."
             yield Observation(RULE.id, site, "note", message, (Clue("ir", site, remark.op.text), said))
 

@@ -18,9 +18,9 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
             continue
         cause, fix = _cause(dot, evidence.warps, target.best_mma)
         remark = next(
-            (each.text for each in evidence.remarks if each.topic == "mma" and each.op.site == dot.op.site), ""
+            (each.quoted for each in evidence.remarks if each.topic == "mma" and each.op.site == dot.op.site), ""
         )
-        decision = "tritongpu-accelerate-matmul chose MMA v2" + (f': "{remark}"' if remark else "")
+        decision = "tritongpu-accelerate-matmul chose MMA v2" + f": {remark}" * bool(remark)
         work = dot.m * dot.n * dot.k
         yield Observation(
             RULE.id,

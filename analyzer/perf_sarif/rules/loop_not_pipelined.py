@@ -34,7 +34,7 @@ _REASONS: dict[StallReason, tuple[str, str, str]] = {
         "Move that out of the loop.",
     ),
     "narrow": (
-        "each thread loads under 4 contiguous bytes, too few for an asynchronous copy",
+        "each thread loads under 4 contiguous bytes, too few for the pipeliner",
         "",
         "Make the tile contiguous and aligned along one axis.",
     ),
@@ -57,15 +57,18 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
         return
     for stall in evidence.stalls:
         if stall.trips is None or stall.trips >= FEWEST_TRIPS:
-            yield _observe(stall, target)
+            yield _observe(stall, evidence, target)
 
 
-def _observe(stall: Stall, target: Target) -> Observation:
+def _observe(stall: Stall, evidence: Evidence, target: Target) -> Observation:
     cause, culprit, fix = _REASONS[stall.reason]
     if stall.reason == "unknown" and stall.compiler_words:
         cause = f"the pipeliner says that {stall.compiler_words}"
     name = "tritongpu-pipeline" if target.vendor == "nvidia" else "tritonamdgpu-pipeline"
-    said = f': "{stall.compiler_words}"' if stall.compiler_words else ", and printed no reason"
+    words = next(
+        (each.quoted for each in evidence.remarks if each.text == stall.compiler_words), f'"{stall.compiler_words}"'
+    )
+    said = f": {words}" if stall.compiler_words else ", and printed no reason"
     clues = [
         Clue("ir", stall.load.site, stall.load.text),
         Clue("ir", stall.dot.site, f"{stall.dot.text} waits for it in the same iteration"),

@@ -18,7 +18,7 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
         cause, fix, is_costly = _cause(dot, target, is_matrix)
         name = "tritongpu-accelerate-matmul" if target.vendor == "nvidia" else "tritonamdgpu-accelerate-matmul"
         remark = next(
-            (each.text for each in evidence.remarks if each.topic == "mma" and each.op.site == dot.op.site), ""
+            (each.quoted for each in evidence.remarks if each.topic == "mma" and each.op.site == dot.op.site), ""
         )
         decision = "found no dot here to rewrite" if dot.spelled_out else "left the dot without a matrix layout"
         yield Observation(
@@ -28,7 +28,7 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
             f"This matrix product runs on FMA units, not tensor cores, on {target.name}: {cause}.",
             (
                 Clue("ir", dot.op.site, dot.op.text),
-                Clue("pass", dot.op.site, f"{name} {decision}" + f': "{remark}"' * bool(remark)),
+                Clue("pass", dot.op.site, f"{name} {decision}" + f": {remark}" * bool(remark)),
             ),
             fix,
             call="dot|sum",

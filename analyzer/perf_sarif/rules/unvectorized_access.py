@@ -32,10 +32,12 @@ def _global(access: Access, obstacle: Obstacle, width: int, evidence: Evidence, 
     clues = [Clue("ir", access.op.site, access.op.text)]
     if obstacle.site:
         clues.append(Clue("ir", obstacle.site, f"by our analysis of the addresses, {obstacle.subject} is the obstacle"))
-    remark = next((r.text for r in evidence.remarks if r.topic == "vectorization" and r.op.site == access.op.site), "")
+    remark = next(
+        (r.quoted for r in evidence.remarks if r.topic == "vectorization" and r.op.site == access.op.site), ""
+    )
     lowering = "convert-triton-gpu-to-llvm" if target.vendor == "nvidia" else "convert-triton-amdgpu-to-llvm"
     clues.append(
-        Clue("pass", access.op.site, f"{lowering} emitted {access.instructions}" + f': "{remark}"' * bool(remark))
+        Clue("pass", access.op.site, f"{lowering} emitted {access.instructions}" + f": {remark}" * bool(remark))
     )
     stall = next((each for each in evidence.stalls if each.load.site == access.op.site), None)
     if stall:
@@ -82,6 +84,9 @@ def _cause(obstacle: Obstacle, elements: int) -> tuple[str, str, bool]:
             "Pad the tensor to a multiple of 16.",
             False,
         )
+    if hidden_by == "descriptor":
+        cause = f"this GPU has no descriptors, so {name} becomes pointers whose strides the compiler doesn't know"
+        return cause, "Pass the tensor, and make the descriptor in the kernel with a last stride of 1.", True
     if hidden_by.startswith("load"):
         part = "mask's bound" if obstacle.kind == "mask" else "address"
         cause = f"the {part} depends on {name}, which is loaded, so the compiler knows nothing of its alignment"

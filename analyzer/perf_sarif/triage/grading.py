@@ -9,6 +9,7 @@ from perf_sarif.model.findings import RANK, Level, Location, Observation, Step
 from perf_sarif.model.plan import Failure, Job, Launch
 from perf_sarif.model.scan import LaunchSummary, Outcome, Status
 from perf_sarif.rules import RULES
+from perf_sarif.targets import TARGETS
 from perf_sarif.triage.examination import Examination, Key, Sighting, Trial
 
 _LISTED = 3
@@ -25,6 +26,7 @@ class Verdict:
     message: str
     fix: str
     flow: tuple[Step, ...] = ()
+    extent: str = ""  # which of the kernel's configs have it
 
 
 @dataclass(frozen=True)
@@ -80,13 +82,15 @@ class _Grader:
         return Result(self._job, self._outcome(trials), verdicts, sum(trial.cached for trial in trials))
 
     def _survey(self, launch: int, all_configs: bool) -> Iterator[Trial]:
-        """Compile up to the first config that can run and, for a kernel's first launch, look at the IR of the last."""
-        count = len(self._launches[launch].configs)
-        first = self._first_to_run(launch)
-        for config in range(count if all_configs else first.config + 1):
+        """Compile up to the first config that can run and, for a kernel's first launch, look at the heaviest."""
+        planned, first = self._launches[launch], self._first_to_run(launch)
+        for config in range(len(planned.configs) if all_configs else first.config + 1):
             yield self._exam.trial(launch, config)
-        if not all_configs and launch == 0 and first.can_run and first.config < count - 1:
-            yield self._exam.trial(launch, count - 1, backend=False)
+        if not all_configs and launch == 0 and first.can_run and first.config < planned.heaviest:
+            heaviest = self._exam.trial(launch, planned.heaviest, backend=False)
+            buffers = heaviest.result.shared_buffers if isinstance(heaviest.result, Evidence) else ()
+            may_overflow = sum(each.size for each in buffers) > TARGETS[self._job.architecture].shared_per_block
+            yield self._exam.trial(launch, planned.heaviest, backend=may_overflow)
 
     def _first_to_run(self, launch: int, backend: bool = True) -> Trial:
         """Return the first config that the autotuner could pick, else the last that was tried."""
@@ -104,11 +108,13 @@ class _Grader:
 
     def _verdict(self, trial: Trial, key: Key, sighting: Sighting) -> Verdict:
         observation, launch = sighting.observation, self._launches[trial.launch]
-        doubt = self._doubt(trial, key, observation) if observation.level != "note" else ""
-        message = " ".join(filter(None, (observation.message, doubt, self._extent(trial.launch, key))))
+        doubt = self._doubt(trial, key, observation)
+        extent = self._extent(trial.launch, key)
+        is_repeated = doubt.endswith("avoids it.") and " fit " in extent
+        message = " ".join(filter(None, (observation.message, "" if is_repeated else doubt, extent)))
         level = "note" if doubt else observation.level
         flow = self._flow(trial, launch, sighting)
-        return Verdict(self._job, key[0], level, sighting.frames, message, observation.fix, flow)
+        return Verdict(self._job, key[0], level, sighting.frames, message, observation.fix, flow, extent)
 
     def _doubt(self, trial: Trial, key: Key, observation: Observation) -> str:
         """Say why an observation can't be more than a note. The cheapest tests come first."""
@@ -118,6 +124,8 @@ class _Grader:
         if blind := sorted(launch.blind.intersection(observation.arguments)):
             return f"It rests on a guess: the source doesn't give {' or '.join(blind)}."
 
+        if observation.level == "note":
+            return ""
         compiled = [each for each in self._exam.trials.values() if each.launch == trial.launch]
         for other in (each for each in compiled if each.backend or not backend):
             if doubt := self._way_out(other, key):
@@ -144,18 +152,23 @@ class _Grader:
         return f"The config {label} avoids it." if is_free else ""
 
     def _extent(self, launch: int, key: Key) -> str:
-        total, backend = len(self._launches[launch].configs), RULES[key[0]].needs_backend
+        labels, backend = self._launches[launch].configs, RULES[key[0]].needs_backend
+        total = len(labels)
         looked = [
             trial
             for trial in self._exam.trials.values()
             if trial.launch == launch and isinstance(trial.result, Evidence) and (trial.backend or not backend)
         ]
         seen = sum(key in trial.sightings for trial in looked)
-        if total == 1:
-            return ""
         if seen == total:
-            return f"It is so in all {total} configs."
-        return f"It shows in {seen} of the {len(looked)} configs compiled, of {total}."
+            return f"It is so in all {total} configs." * (total > 1)
+        if len(looked) == 1:
+            return f"Only 1 of the {total} configs was compiled."
+        extent = f"It shows in {seen} of the {len(looked)} configs compiled" + f", of {total}" * (total > len(looked))
+        if fitting := [labels[each.config] for each in looked if each.can_run and key[0] == "shared-memory-overflow"]:
+            more = f"; and {len(fitting) - _LISTED} more" * (len(fitting) > _LISTED)
+            return f"{extent}. These fit {self._job.architecture}: {'; '.join(fitting[:_LISTED])}{more}."
+        return f"{extent}."
 
     def _flow(self, trial: Trial, launch: Launch, sighting: Sighting) -> tuple[Step, ...]:
         values = ", ".join(filter(None, (launch.configs[trial.config], launch.tuning))) or "the default options"

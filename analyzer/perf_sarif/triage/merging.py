@@ -72,8 +72,14 @@ def _finding(verdicts: Sequence[Verdict], fingerprint: str, suppressed: str | No
     architectures = tuple(dict.fromkeys(verdict.job.architecture for verdict in peers))
     kernels = tuple(dict.fromkeys(verdict.job.name for verdict in peers))
     message = main.message
-    if architectures[1:]:
-        message += f" Also on {', '.join(architectures[1:])}."
+    elsewhere = {
+        each.job.architecture: each
+        for each in reversed([*peers, *verdicts])
+        if each.job.architecture != architectures[0]
+    }
+    for architecture, other in sorted(elsewhere.items()):
+        message += f" Also on {architecture}" + (f", as a {other.level}" if other.level != main.level else "")
+        message += f": {other.extent[0].lower()}{other.extent[1:]}" if other.extent not in ("", main.extent) else "."
     if kernels[1:]:
         message += f" It affects {', '.join(kernels[:3])}" + (f" and {len(kernels) - 3} more." if kernels[3:] else ".")
     place = main.frames[0]

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -15,7 +16,10 @@ from packaging.version import Version
 from perf_sarif.engine.cache import Cache, digest, source_digest
 from perf_sarif.engine.workers import WorkerLost, WorkerPool
 from perf_sarif.errors import ScanError, UsageError
+from perf_sarif.evidence.diagnostics import remark_kind
 from perf_sarif.evidence.outputs import Assembled, Lowered, Rejected
+from perf_sarif.evidence.stack_traces import deciding_place, traced_remarks
+from perf_sarif.model.evidence import Remark
 from perf_sarif.targets import Target
 
 T = TypeVar("T")
@@ -53,6 +57,7 @@ _LISTENING = {
     "PYTHONWARNINGS": "ignore",
     "PYTHONHASHSEED": "0",
 }
+_TRACING = {"MLIR_ENABLE_DIAGNOSTICS": "warnings,remarks,stacktraces", "LLVM_ENABLE_SYMBOLIZER_MARKUP": "1"}
 
 
 class Symbol(Struct, frozen=True):
@@ -110,10 +115,14 @@ class Compiler:
         environment = {name: value for name, value in os.environ.items() if not name.startswith(_COMPILER_SETTINGS)}
         kept = {name: os.environ[name] for name in _KEPT_SETTINGS if name in os.environ}
         self.identity = digest(installation.build, kept, source_digest(_WORKER))
-        self._pool = WorkerPool(
-            lambda log: [installation.python, "-B", "-c", _LOAD_WORKER, str(_WORKER / "__init__.py"), str(log)],
-            environment | kept | _LISTENING,
-        )
+
+        def command(log: Path) -> list[str]:
+            return [installation.python, "-B", "-c", _LOAD_WORKER, str(_WORKER / "__init__.py"), str(log)]
+
+        self._pool = WorkerPool(command, environment | kept | _LISTENING)
+        self._tracing_pool = WorkerPool(command, environment | kept | _LISTENING | _TRACING)
+        self._origins: dict[str, str] = {}
+        self._tracing = threading.Lock()
         self._losses: dict[str, WorkerLost] = {}
         self._symbols: dict[str, Symbol] = {}
 
@@ -144,6 +153,27 @@ class Compiler:
             key, {"do": "assemble", "job": job, "disassembler": self._disassembler}, Assembled, self._timeout
         )
 
+    def origin(self, remark: Remark, job: dict[str, Any]) -> str:
+        """Name the place in the compiler that made a remark. Each kind costs one more compile, once per build."""
+        kind = remark_kind(remark.text)
+        key = digest(self.identity, "origin", kind)
+        if not shutil.which("addr2line") or remark.source == "ptxas" or remark.topic == "success":
+            return ""
+        with self._tracing:
+            if kind not in self._origins:
+                known = self._cache.get(key, str)
+                self._origins[kind] = self._trace(kind, job, remark.from_backend) if known is None else known
+                self._cache.put(key, self._origins[kind])
+            return self._origins[kind]
+
+    def _trace(self, kind: str, job: dict[str, Any], backend: bool) -> str:
+        request = {"do": "assemble", "disassembler": self._disassembler} if backend else {"do": "lower"}
+        log = msgspec.json.decode(self._tracing_pool.ask(request | {"job": job}, self._timeout))["log"]
+        if not (trace := traced_remarks(log).get(kind)):
+            return ""
+        command = ["addr2line", "-Cfi", "-e", trace[0], *map(hex, trace[1])]
+        return deciding_place(subprocess.run(command, capture_output=True, text=True).stdout)
+
     def _ask(self, key: str, request: dict[str, Any], kind: type[T], timeout: float) -> tuple[T | Rejected, bool]:
         reply = self._cache.get(key, dict)
         compiled = reply is None
@@ -166,6 +196,7 @@ class Compiler:
 
     def close(self) -> None:
         self._pool.close()
+        self._tracing_pool.close()
 
 
 def triton_target(target: Target) -> tuple[str, int | str, int]:

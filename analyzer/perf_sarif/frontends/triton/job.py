@@ -2,10 +2,12 @@
 
 import ast
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from perf_sarif.engine.cache import Cache, digest, source_digest
 from perf_sarif.engine.workers import WorkerLost
@@ -20,6 +22,8 @@ from perf_sarif.model.evidence import Evidence, Site
 from perf_sarif.model.findings import Location
 from perf_sarif.model.plan import Compiled, Failure, Launch
 from perf_sarif.targets import Target
+
+T = TypeVar("T")
 
 LARGEST_GUESSED_TILE = 1 << 17
 REPAIR_COMPILES = 24
@@ -38,7 +42,7 @@ class TritonJob:
     planned: list[PackedLaunch] | Failure
     language: str = "triton"
     _repairs: Packed = field(default_factory=dict)
-    _lowered_now: set[str] = field(default_factory=set)
+    _compiled_now: set[str] = field(default_factory=set)
 
     @property
     def architecture(self) -> str:
@@ -74,11 +78,9 @@ class TritonJob:
     def _rejection(self, launch: PackedLaunch) -> Rejected | None:
         request = self._request(launch, 0)
         try:
-            lowered, is_fresh = self.compiler.lower(request)
+            lowered = self._noted(request, self.compiler.lower(request))
         except WorkerLost:
             return None  # compiling the variant will report it
-        if is_fresh:
-            self._lowered_now.add(digest(request))
         return lowered if isinstance(lowered, Rejected) else None
 
     def _repaired(self, launch: PackedLaunch) -> PackedLaunch:
@@ -112,32 +114,43 @@ class TritonJob:
     def compile(self, launch: int, config: int, *, backend: bool) -> Compiled:
         packed = self._launches[launch]
         request = self._request(packed, config)
-        key = digest(self.compiler.identity, _READERS, request, backend)
-        if known := self.cache.get(key, Evidence):
-            return Compiled(known, cached=True)
-        is_fresh = digest(request) in self._lowered_now
         try:
-            lowered, ran = self.compiler.lower(request)
-            assembled, is_fresh = None, is_fresh or ran
-            if backend and not isinstance(lowered, Rejected):
-                assembled, ran = self.compiler.assemble(request, lowered)
-                is_fresh |= ran
-            if isinstance(lowered, Rejected) or isinstance(assembled, Rejected):
-                rejected = assembled if isinstance(assembled, Rejected) else lowered
-                assert isinstance(rejected, Rejected)
-                version = self.compiler.installation.version
-                return Compiled(failures.explain(rejected, packed, self.target, version), cached=not is_fresh)
-            is_gluon = packed.bundle.units[0]["kind"] == "gluon"
-            found = readers.read_evidence(
-                lowered, assembled, self.target, _numbers(request["arguments"]), hand_scheduled=is_gluon
-            )
+            result = self._evidence(request, backend, is_gluon=packed.bundle.units[0]["kind"] == "gluon")
+            if isinstance(result, Rejected):
+                outcome: Evidence | Failure = failures.explain(
+                    result, packed, self.target, self.compiler.installation.version
+                )
+            else:
+                remarks = (
+                    msgspec.structs.replace(each, origin=self.compiler.origin(each, request)) for each in result.remarks
+                )
+                outcome = msgspec.structs.replace(result, remarks=tuple(remarks))
         except WorkerLost as lost:
             return Compiled(failures.explain_loss(lost), cached=False)
         except UnreadableOutput as error:
-            remedy = "Report this to perf-sarif, with the Triton version."
-            return Compiled(Failure("unanalyzed", f"perf-sarif can't read {error}", remedy), cached=not is_fresh)
+            outcome = Failure("unanalyzed", f"perf-sarif can't read {error}", "Report this, with the Triton version.")
+        return Compiled(outcome, cached=digest(request) not in self._compiled_now)
+
+    def _evidence(self, request: dict[str, Any], backend: bool, is_gluon: bool) -> Evidence | Rejected:
+        key = digest(self.compiler.identity, _READERS, request, backend)
+        if known := self.cache.get(key, Evidence):
+            return known
+        lowered = self._noted(request, self.compiler.lower(request))
+        if isinstance(lowered, Rejected):
+            return lowered
+        assembled = self._noted(request, self.compiler.assemble(request, lowered)) if backend else None
+        if isinstance(assembled, Rejected):
+            return assembled
+        numbers = dict(_numbers(request["arguments"]))
+        found = readers.read_evidence(lowered, assembled, self.target, numbers, hand_scheduled=is_gluon)
         self.cache.put(key, found)
-        return Compiled(found, cached=not is_fresh)
+        return found
+
+    def _noted(self, request: dict[str, Any], reply: tuple[T, bool]) -> T:
+        """Unpack a reply, remembering whether the compiler had to run for it."""
+        if reply[1]:
+            self._compiled_now.add(digest(request))
+        return reply[0]
 
     def locate(self, launch: int, site: Site, call: str = "") -> list[Location]:
         bundle = self._launches[launch].bundle if site else None
@@ -158,9 +171,22 @@ def _position(rejected: Rejected) -> list[tuple[int, int]]:
     return [(frame.line, frame.column) for frame in rejected.places] or [(-1, 0)]
 
 
-def _numbers(arguments: Packed) -> dict[str, int]:
-    """Return each integer argument's value, and each pointer's distance from a 16-byte boundary."""
-    pointers = {name: value.get("offset", 0) for name, value in arguments.items() if isinstance(value, dict)}
-    return pointers | {
-        name: int(value) for name, value in arguments.items() if isinstance(value, int) and abs(value) < 2**62
-    }
+def _numbers(arguments: Packed) -> Iterator[tuple[str, int]]:
+    """Yield each integer's value and each pointer's distance from a 16-byte boundary, named as in the IR."""
+    for name, value in arguments.items():
+        if isinstance(value, int) and abs(value) < 2**62:
+            yield name, int(value)
+        elif isinstance(value, dict) and "call" in value:  # a descriptor, on a GPU that has none
+            fields = dict(zip(("base", "shape", "strides"), value.get("args", ()), strict=False)) | value.get(
+                "kwargs", {}
+            )
+            yield from _numbers({f"{name}.shape": fields.get("shape"), f"{name}.stride": fields.get("strides")})
+        elif isinstance(value, dict):
+            items = value.get("tuple") or value.get("list") or ()
+            yield name, value.get("offset", 0)
+            yield from _numbers(
+                {
+                    f"{name}.{key}": each
+                    for key, each in zip(value.get("fields") or itertools.count(), items, strict=False)
+                }
+            )

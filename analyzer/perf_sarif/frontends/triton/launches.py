@@ -14,6 +14,8 @@ Packed = dict[str, Any]
 
 OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "waves_per_eu")
 
+_LISTED_SIZES = 8
+
 
 @dataclass(frozen=True)
 class PackedLaunch:
@@ -37,10 +39,13 @@ class PackedLaunch:
         first = self.configs[0]
         varying = [name for name in first if any(config.get(name) != first[name] for config in self.configs)]
         shared = {name: value for name, value in first.items() if name not in varying}
-        tuning = [
-            name
-            for name, value in shared.items()
-            if name in OPTIONS or (name in self.constexprs and type(value) is int)
+        sizes = [name for name, value in shared.items() if name in self.constexprs and type(value) is int]
+        tuning = [name for name in sizes if "stride" not in name.lower()][-_LISTED_SIZES:]
+        tuning += [name for name in OPTIONS if (name, shared.get(name)) != ("num_ctas", 1)]
+        labels = [name for name in varying if not isinstance(first[name], dict)] or varying
+        footprints = [
+            math.prod(each[name] for name in labels if type(each.get(name)) is int and name != "num_warps")
+            for each in self.configs
         ]
         return Launch(
             source=self.source,
@@ -48,7 +53,8 @@ class PackedLaunch:
             origin=self.origin,
             arguments=tuple(Argument(name, show(value), name not in self.guessed) for name, value in shared.items()),
             tuning=_assignments(shared, tuning),
-            configs=tuple(_assignments(config, varying) for config in self.configs),
+            configs=tuple(_assignments(config, labels) for config in self.configs),
+            heaviest=footprints.index(max(footprints)),
             family=self.family,
             guesses=self.guesses,
             blind=self.blind,

@@ -156,7 +156,8 @@ class World:
             value = self.chosen.get(cause, MISSING)
             if value is not MISSING and cause.name and cause.kind != "rank":
                 words[cause.name] = ("given" if value else "None") if cause.kind == "given" else str(bare(value))
-        return words
+        # An extent that the code never names goes by its kind, which tells the reader little.
+        return {name: value for name, value in words.items() if name not in _SIZES and name != "numel"} or words
 
 
 def size_kind(name: str) -> str | None:
