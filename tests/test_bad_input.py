@@ -131,3 +131,11 @@ def test_the_shells_triton_switches_change_nothing(workspace, monkeypatch):
     monkeypatch.setitem(os.environ, "TRITON_INTERPRET", "1")
     workspace.kernels(HIDDEN_STRIDE)
     assert workspace.scan("--no-cache").only("unvectorized-access").level == "warning"
+
+
+def test_a_none_that_we_may_have_misread_is_no_error(workspace):
+    workspace.kernels(
+        COPY, HIDDEN_STRIDE, "def fill(**given):\n    copy[(1,)](given.get('x'), given.get('y'), 8, BLOCK=8)\n"
+    )
+    result = workspace.scan()
+    assert (result.code, result.findings("compile-failure")) == (0, [])

@@ -292,3 +292,38 @@ def test_runaway_host_code_is_cut_off(workspace, runaway):
     started = time.process_time()
     assert values(first(workspace))["x_ptr"] == "bfloat16"
     assert time.process_time() - started < 20
+
+
+def test_the_signature_tells_how_many_strides_are_spread(workspace):
+    workspace.kernels(
+        """
+        @triton.jit
+        def fill(x, y, stride_xb, stride_xm, stride_xn, stride_y, N: tl.constexpr):
+            i = tl.arange(0, N)
+            tl.store(x + tl.program_id(0) * stride_xb + stride_xm + i * stride_xn, tl.load(y + i * stride_y))
+
+        def run(x, y):
+            fill[(1,)](x, y, *x.stride(), *y.stride(), 64)
+        """
+    )
+    assert list(values(first(workspace, "fill")).values())[-3:] == [1, 1, 64]
+
+
+def test_a_step_added_to_a_pointer_is_no_pointer(workspace):
+    workspace.kernels(
+        """
+        @triton.jit
+        def walk(x, step, n):
+            at = x + tl.arange(0, 64)
+            for _ in range(n):
+                tl.store(at, 0)
+                at += step
+        """
+    )
+    assert type(values(first(workspace, "walk"))["step"]) is int
+
+
+def test_a_self_test_in_the_kernels_file_does_not_set_its_sizes(workspace):
+    host = "def run(x):\n    copy[(1,)](x, x, 64, BLOCK=x.shape[-1])\n\ndef test_run():\n    run(torch.empty(2, 8))\n"
+    workspace.kernels(COPY, host)
+    assert values(first(workspace))["BLOCK"] == 4096

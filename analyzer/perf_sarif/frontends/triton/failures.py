@@ -43,7 +43,7 @@ def _cause(rejected: Rejected) -> tuple[str, list[Frame]]:
 def blamed_guesses(rejected: Rejected, launch: PackedLaunch) -> list[str]:
     """Name the guessed arguments that the failing expression depends on."""
     message, places = _cause(rejected)
-    suspects = [name for name in launch.configs[0] if name in launch.guessed]
+    suspects = [name for name in launch.configs[0] if name in launch.guessed | launch.shaky]
     kernel = launch.bundle.places[0][1]
     tree = printed(kernel).tree
     if not places or unit_index(places[0]) != 0 or not isinstance(tree, ast.FunctionDef):

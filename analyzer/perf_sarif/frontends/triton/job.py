@@ -107,7 +107,7 @@ class TritonJob:
 
     def _changed(self, launch: PackedLaunch, change: Packed) -> PackedLaunch:
         change = {name: value for name, value in change.items() if name in launch.guessed}
-        resized = [name for name, value in change.items() if type(value) is int]
+        resized = [name for name, value in change.items() if type(value) is int and value != launch.configs[0][name]]
         doubt = f"{', '.join(resized)} had to be guessed again before it compiled" if resized else launch.doubt
         return replace(launch, configs=tuple(config | change for config in launch.configs), doubt=doubt)
 

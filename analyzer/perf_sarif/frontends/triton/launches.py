@@ -30,6 +30,7 @@ class PackedLaunch:
     guessed: frozenset[str] = frozenset()
     blind: frozenset[str] = frozenset()
     guesses: tuple[tuple[str, str], ...] = ()
+    shaky: frozenset[str] = frozenset()  # read from the source, but perhaps wrongly, so never proof of an error
     on_demand: bool = False
     doubt: str = ""
     stands_alone: bool = False

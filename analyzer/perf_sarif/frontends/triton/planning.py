@@ -177,6 +177,7 @@ class Planner:
             packer = Packer(self._run, caught.kernel)
             packed = [{name: packer.pack(value) for name, value in config.items()} for config in configs]
             causes = {name: _causes([value]) for name, value in configs[0].items()}
+            is_forced = bool(caught.conflicts or (way and way[0].toward))
             start = way and (way[0].host.name or way[0].host.file.name)
             return PackedLaunch(
                 source="declared" if declared else "inferred",
@@ -187,6 +188,8 @@ class Planner:
                 constexprs=frozenset(usage.constexprs),
                 positional=tuple(name for name in caught.positional if name in OPTIONS and name not in declared),
                 guessed=frozenset(name for name, each in causes.items() if guesses(each)),
+                shaky=frozenset(name for name, value in packed[0].items() if is_forced or value is None)
+                - declared.keys(),
                 blind=frozenset(name for name, each in causes.items() if BLIND in each),
                 guesses=tuple(caught.world.described(guesses(frozenset().union(*causes.values()))).items()),
             )

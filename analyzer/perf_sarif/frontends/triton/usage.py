@@ -1,6 +1,7 @@
 """Tells from a kernel's body what each parameter is, for when the launch site doesn't."""
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -117,7 +118,7 @@ class _Reader:
         annotations = {each.arg: ast.unparse(each.annotation) for each in parameters(function) if each.annotation}
         self.usage = Usage(constexprs={name for name, text in annotations.items() if "constexpr" in text})
         self._scalars = {name for name, text in annotations.items() if "int" in text.replace("pointer", "")}
-        self._scalars |= self.usage.constexprs
+        self._scalars |= self.usage.constexprs | {name for name in self._order if re.search("stride(?!s)", name)}
         self._addresses: dict[str, list[ast.expr]] = defaultdict(list)
         for node in all_nodes(function):
             if isinstance(node, ast.BinOp) and isinstance(node.op, _SCALING):
@@ -150,7 +151,12 @@ class _Reader:
             if node.id in self._order:
                 return set() if node.id in self._scalars else {node.id}
             definitions = () if node.id in seen else self._flow.definitions.get(node.id, ())
-            return {base for each in definitions for base in self._bases(each, seen | {node.id})}
+            fresh = [each for each in definitions if node.id not in _names(each)]
+            # In `p += x`, x is the pointer only if p wasn't one yet.
+            found = (
+                {base for each in some for base in self._bases(each, seen | {node.id})} for some in (fresh, definitions)
+            )
+            return next(filter(None, found), set())
         if isinstance(node, ast.BinOp) and isinstance(node.op, (ast.Add, ast.Sub)):
             return self._bases(node.left, seen) or self._bases(node.right, seen)
         if isinstance(node, ast.IfExp):

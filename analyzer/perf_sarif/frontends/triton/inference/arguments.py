@@ -103,7 +103,7 @@ class Completion:
             value = tuple(self.run.extents(value))
         if type(value) is tuple:
             return tuple(self._decide(name, each) for each in value)
-        is_mistaken = type(value) is Tensor and name in self.usage.scalars and name not in self.usage.constexprs
+        is_mistaken = type(value) is Tensor and name in self.usage.scalars
         if is_mistaken or (type(value) is External and not value.path.startswith("builtins.")):
             value = Unknown()
         if type(value) is Unknown:

@@ -2,13 +2,16 @@
 
 import ast
 import builtins
+import itertools
 import operator
+import re
 from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any
 
 from perf_sarif.frontends.triton.inference.objects import Objects
 from perf_sarif.frontends.triton.inference.syntax import last_name
+from perf_sarif.frontends.triton.inference.tensors import as_tensor
 from perf_sarif.frontends.triton.inference.values import (
     CERTAIN,
     MISSING,
@@ -18,6 +21,7 @@ from perf_sarif.frontends.triton.inference.values import (
     External,
     Function,
     Import,
+    Launcher,
     Object,
     Scope,
     Tensor,
@@ -230,14 +234,36 @@ class Expressions(Objects):
                 kwargs |= {key: each for key, each in value.items() if type(key) is str}
         return args, kwargs
 
+    def _fit_ranks(self, launch: ast.Call, parameters: list[str], scope: Scope) -> None:
+        """Let the kernel's signature say how many strides each `*x.stride()` in its launch stands for."""
+        position = 0
+        for node in launch.args if any(isinstance(each, ast.Starred) for each in launch.args) else ():
+            if not isinstance(node, ast.Starred):
+                position += 1
+                continue
+            receiver = getattr(getattr(node.value, "func", None), "value", None)
+            if last_name(node.value) == "stride" and receiver and position < len(parameters):
+                shape = as_tensor(self, self.evaluate(receiver, scope)).shape
+                if shape.extents is None or shape.rank_causes:
+                    self.extents(shape, _strides_alike(parameters[position:]))
+            position += len(self.items(self.evaluate(node.value, scope)))
+
     def _Call(self, node: ast.Call, scope: Scope) -> Any:
         if last_name(node.func) == "super" and scope.function and scope.function.owner:
             instance = self.find(scope.function.parameters[0].arg, scope) if scope.function.parameters else None
             return Object("super", {"self": instance, "after": scope.function.owner})
         callee = self.evaluate(node.func, scope)
+        if type(callee) is Launcher:
+            self._fit_ranks(node, [each.arg for each in callee.kernel.function.parameters], scope)
         args, kwargs = self.arguments(node, scope)
         self.site = node, scope
         return self.call(callee, args, kwargs)
+
+
+def _strides_alike(parameters: list[str]) -> int:
+    """Count the leading parameters that name one tensor's strides, as `stride_am, stride_ak` or `x_row, x_col` do."""
+    tensors = [re.findall(r"^(?:stride_?|s_)?(?:[^_]+_|.)", name)[0] for name in parameters]
+    return len(list(itertools.takewhile(tensors[0].__eq__, tensors)))
 
 
 def named(value: Any, name: str) -> Any:

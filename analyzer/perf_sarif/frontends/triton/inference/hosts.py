@@ -11,7 +11,7 @@ from perf_sarif.frontends.triton.discovery import Definition, aliases, launch_si
 from perf_sarif.frontends.triton.inference import syntax
 from perf_sarif.frontends.triton.inference.modules import Evaluator
 from perf_sarif.frontends.triton.inference.syntax import all_nodes
-from perf_sarif.frontends.triton.inference.values import Class, Function, Object, Scope, settled
+from perf_sarif.frontends.triton.inference.values import Cause, Class, Function, Object, Scope, Unknown, settled
 from perf_sarif.frontends.triton.inference.world import guessed_arguments
 from perf_sarif.frontends.triton.sources import SourceFile
 
@@ -36,7 +36,7 @@ class Host:
 
     @property
     def is_test(self) -> bool:
-        return bool(_TEST_PATH.search(self.file.name))
+        return bool(_TEST_PATH.search(self.file.name) or re.match(r"_?(test|bench)", self.name))
 
     @property
     def mentions(self) -> set[str]:
@@ -160,4 +160,8 @@ def _start_class(run: Evaluator, defined: Class, host: Host) -> None:
 
 
 def _call(run: Evaluator, function: Function) -> Any:
-    return run.call(function, [], guessed_arguments(run.world, function))
+    arguments = guessed_arguments(run.world, function)
+    if function.node.args.vararg and not function.node.args.args:
+        count = run.world.choose(Cause("choice", "number of arguments"), (2, 1, 3))
+        return run.call(function, [Unknown(is_parameter=True) for _ in range(count.value)], arguments)
+    return run.call(function, [], arguments)

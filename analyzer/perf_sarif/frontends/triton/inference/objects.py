@@ -22,6 +22,7 @@ from perf_sarif.frontends.triton.inference.values import (
     External,
     Function,
     Kernel,
+    Launcher,
     Model,
     Module,
     Object,
@@ -178,7 +179,7 @@ class Objects(Operations):
         value, key = settled(value), settled(key)
         kind = type(bare(value))
         if kind is Kernel:
-            return Model(lambda run, *args, **kwargs: self.launch(value, list(args), kwargs))
+            return Launcher(value)
         if kind is Unknown and (type(key) in (slice, tuple) or value.like or "Tensor" in value.annotation):
             value, kind = self.world.tensor(value), Tensor
         if kind is Tensor:
@@ -237,6 +238,8 @@ class Objects(Operations):
             return self.run_function(callee, args, kwargs)
         if kind is Partial:
             return self.call(callee.callee, [*callee.args, *args], callee.kwargs | kwargs)
+        if kind is Launcher:
+            return self.launch(callee.kernel, args, kwargs)
         if kind is Class:
             return self._construct(callee, args, kwargs)
         if kind is TritonName:
@@ -256,6 +259,8 @@ class Objects(Operations):
         name = getattr(callee, "path", None) or getattr(callee, "name", "")
         if _ASKS_FOR_OTHER_CHIP.search(name):
             return traced(False, ARCHITECTURE)
+        if re.search(r"Version$|version\.parse$|parse_version$", name) and len(args) == 1:
+            return self.call(External("packaging.version.Version"), args, {})
         values = [settled(each) for each in (*args, *kwargs.values())]
         if values and type(values[0]) is Kernel:
             return triton_api.wrap_like_triton(values[0], args[1:], kwargs)

@@ -187,7 +187,7 @@ class Operations(ABC):
         elif tensor := next((each for each in (left, right) if type(each) is Tensor), None):
             return Tensor(Dtype("bool"), tensor.shape)
         elif any(
-            type(each) is External or (type(each) is Unknown and not each.name and not each.axis)
+            type(each) is External or (type(each) is Unknown and not (each.name or each.axis or each.annotation))
             for each in (left, right)
         ):
             return Unknown()

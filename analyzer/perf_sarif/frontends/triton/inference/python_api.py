@@ -51,7 +51,9 @@ _STRING_METHODS = (
 def _pure(function: Callable[..., Any]) -> Callable[..., Any]:
     def run_pure(run: Operations, *args: Any) -> Any:
         opaque = (
-            type(each) in (Unknown, Tensor, External) and not getattr(each, "name", "") for each in map(settled, args)
+            type(each) in (Unknown, Tensor, External)
+            and not (getattr(each, "name", "") or getattr(each, "annotation", ""))
+            for each in map(settled, args)
         )
         return (
             Unknown()

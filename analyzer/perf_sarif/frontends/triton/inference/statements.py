@@ -299,7 +299,7 @@ class Statements(Expressions):
         if not holds and causes == ARCHITECTURE:
             raise Raised("AssertionError", causes)
         if not holds:
-            self.rejected(causes)
+            self.rejected(causes or frozenset({BLIND}))  # with no guess to blame, we misread something
 
     def _run_If(self, node: ast.If, scope: Scope) -> None:
         wish = False if syntax.only_raises(node.body) else True if syntax.only_raises(node.orelse) else None

@@ -56,7 +56,9 @@ class Shape:
     extents: list[Any] | None = None  # None while the rank is unknown
     asked: dict[int, Any] = field(default_factory=dict)  # extents handed out before the rank was known
     rank_causes: Causes = CERTAIN
-    count: Unknown = field(default_factory=lambda: Unknown("numel"))  # of its elements, while the rank is unknown
+    count: Unknown = field(
+        default_factory=lambda: Unknown(annotation="int, a count")
+    )  # of its elements, while the rank is unknown
 
 
 @dataclass(frozen=True)
@@ -226,6 +228,13 @@ class Kernel:
 
     def wrapped(self, layer: Autotune | Heuristics) -> Kernel:
         return Kernel(self.function, self.kind, self.options, (layer, *self.layers))
+
+
+@dataclass(eq=False)
+class Launcher:
+    """`kernel[grid]`."""
+
+    kernel: Kernel
 
 
 _TRACEABLE = (int, float, str, type(None), Dtype, TritonName)

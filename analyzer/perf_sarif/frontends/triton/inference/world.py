@@ -35,6 +35,7 @@ _SIZES: dict[str, tuple[int, ...]] = {
     "few": (4, 4, 4, 2, 1, 8, 3, 16),
     "one": (1, 1, 1, 2, 0),
     "zero": (0, 0, 0, 1),
+    "seed": (2**40,) * 3,
     "axis": (-1, -1, -1, 0, 1),
 }
 _SCALES: tuple[Scale, ...] = ("typical", "large", "small")
@@ -50,7 +51,8 @@ _NAMED_SIZES = (
     ("tokens", r"seq_?len|_len$|length|tokens|rows$|^(seq|t|bt|sl|n_ctx|t_?[qk])$"),
     ("few", r"top_?k|kernel_(size|[hwd])|^(k[hw]|hc|nv|nk)$|splits|iters|stages|streams|bits|^group_|^split_|ratio"),
     ("one", r"^(stride|dilation|step)(s|_[hwd]|_height|_width)?$|world_size"),
-    ("zero", r"offsets?$|^pad|^start|_start$|seed|_(index|idx|id)$|^diagonal$"),
+    ("seed", r"seed|philox"),
+    ("zero", r"offsets?$|^pad|^start|_start$|_(index|idx|id)$|^diagonal$"),
     ("width", r"hidden|vocab|cols$|features|embed|intermediate|channels|_(size|dim)$|^d_"),
 )
 _FLOAT_NAME = re.compile(
@@ -126,6 +128,8 @@ class World:
         name = unknown.name
         if unknown.axis is not None:
             unknown.value = self.size(_extent_kind(name, *unknown.axis, self.has_heads), name)
+        elif "a count" in unknown.annotation:
+            unknown.value = self.size(size_kind(name) or "elements", name)
         elif "bool" in unknown.annotation or _FLAG_NAME.search(name.lower()):
             unknown.value = self.flag(name)
         elif "float" in unknown.annotation or (_FLOAT_NAME.search(name.lower()) and "int" not in unknown.annotation):
@@ -157,7 +161,7 @@ class World:
             if value is not MISSING and cause.name and cause.kind != "rank":
                 words[cause.name] = ("given" if value else "None") if cause.kind == "given" else str(bare(value))
         # An extent that the code never names goes by its kind, which tells the reader little.
-        return {name: value for name, value in words.items() if name not in _SIZES and name != "numel"} or words
+        return {name: value for name, value in words.items() if name not in _SIZES} or words
 
 
 def size_kind(name: str) -> str | None:
