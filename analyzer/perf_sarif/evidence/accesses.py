@@ -12,7 +12,7 @@ import numpy as np
 
 from perf_sarif.evidence.addresses import LOADS, Evaluator, NotComputable, Scenario, Tensor, backward_slice, predicate
 from perf_sarif.evidence.assembly import Instruction, tally
-from perf_sarif.evidence.ttgir import Module, Op, Value, numbers
+from perf_sarif.evidence.ttgir import LOOPS, Module, Op, Value, numbers
 from perf_sarif.model.evidence import Access, Obstacle
 
 WIDEST_BYTES = 16
@@ -110,7 +110,8 @@ class AccessReader:
             element_bytes=size,
             elements=tile.size,
             per_thread=per_thread,
-            loop_depth=sum(each.name in ("scf.for", "scf.while") for each in op.ancestors()),
+            loop_depth=sum(each.name in LOOPS for each in op.ancestors()),
+            branch_depth=sum(each.name == "scf.if" for each in op.ancestors()),
             width=width,
             instructions=tally(instructions),
             **found,
@@ -216,7 +217,9 @@ class AccessReader:
         index = _first_chunks(layout, address.shape, self._module.warp_size)
         warp = address[index]
         reloaded = self._address(operands, Scenario(seed=2))[index]
-        if np.mean(np.diff(warp[:, 0]) == np.diff(reloaded[:, 0])) < 0.5:
+        indices = [each for each in backward_slice(operands.tile) if each.op.name in LOADS]
+        is_indexed = any(each.type.size == address.size for each in indices)
+        if is_indexed or np.mean(np.diff(warp[:, 0]) == np.diff(reloaded[:, 0])) < 0.5:
             return {}  # a gather: loaded data decides where most lanes go
         live = np.ones(address.shape, dtype=bool)
         if operands.mask and not any(each.op.name in LOADS for each in backward_slice(operands.mask)):

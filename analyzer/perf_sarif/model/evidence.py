@@ -57,6 +57,7 @@ class Access(Struct, frozen=True):
     elements: int
     per_thread: int
     loop_depth: int
+    branch_depth: int
     width: int | None = None  # bytes per instruction, as the assembly has it
     instructions: str = ""  # such as "32 ld.global.b16"
     possible_width: int | None = None  # bytes that the addresses and masks at launch would allow

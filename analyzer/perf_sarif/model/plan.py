@@ -22,7 +22,7 @@ class Launch(Struct, frozen=True):
     heaviest: int  # the config with the largest tiles and the most stages
     family: int
     guesses: tuple[tuple[str, str], ...] = ()  # what was guessed, and as what
-    blind: frozenset[str] = frozenset()  # arguments guessed with no hint from a launch site
+    blind: frozenset[str] = frozenset()  # guessed arguments whose exact value nothing in the source supports
     on_demand: bool = False  # compiled only to test whether a finding rests on a guess
     doubt: str = ""  # why no finding from it can be more than a note
     stands_alone: bool = False  # its findings hold whatever the rest of its family shows

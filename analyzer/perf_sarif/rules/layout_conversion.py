@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator
 
 from perf_sarif.config import Budget
@@ -17,7 +18,7 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
         op = traffic.op
         if traffic.kind != "conversion" or not op.loop or traffic.tile_bytes < SMALLEST_TILE_BYTES:
             continue
-        is_atomic = "atomic" in traffic.between
+        is_atomic = bool(re.match(r"from the (mma|mfma|wmma) .*atomic", traffic.between))
         if is_atomic:
             fix = "Swap the loops, so that the sum stays in registers and is written once after the loop."
         elif traffic.between.endswith("store"):
@@ -47,7 +48,7 @@ RULE = Rule(
     id="layout-conversion",
     summary="A layout change goes through shared memory inside a loop",
     what=f"""A conversion of at least {SMALLEST_TILE_BYTES} bytes, in a loop, for which the assembly has shared-memory
-        instructions. One that feeds an atomic is a warning, since accumulating in registers removes both. One that
+        instructions. A dot's result that goes to an atomic is a warning, since accumulating in registers removes both. One that
         feeds a plain store is passed over, and the others are notes.""",
     why="Each iteration writes the tile, waits at a barrier for every warp, and reads it back.",
     ignore_when="The algorithm needs the tile in both layouts.",

@@ -8,6 +8,8 @@ from perf_sarif.rules.rule import Example, Rule
 from perf_sarif.rules.traffic import is_significant
 from perf_sarif.targets import Target
 
+SECTOR_BYTES = 32
+
 
 def _bytes_fetched(access: Access) -> float:
     return access.elements * access.element_bytes / access.tile_density
@@ -26,7 +28,9 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
             fix = f"{verb.capitalize()} both halves at once, and use tl.split or tl.interleave."
         else:
             fix = "Let the tile span the tensor's contiguous axis, or store the tensor with this axis contiguous."
-        is_tile = access.per_thread >= 4 and is_significant(access, evidence, _bytes_fetched)
+        # Rows of half a sector are a narrow tile's price; lanes that skip elements are a choice of layout.
+        is_wasteful = sectors >= 4 * needed or stride < SECTOR_BYTES
+        is_tile = is_wasteful and access.per_thread >= 4 and is_significant(access, evidence, _bytes_fetched)
         yield Observation(
             RULE.id,
             access.op.site,
@@ -56,7 +60,8 @@ RULE = Rule(
     summary="A warp's lanes touch many more sectors than the data needs",
     what="""A load or store in which one warp touches at least twice the 32-byte sectors that its data fills. No
         compiler reports this: we compute each lane's address from the IR and the launch. Gathers and tiles with one
-        element per thread are passed over. It is a note if the access is a small part of the kernel's traffic.""",
+        element per thread are passed over. It is a note if the access is a small part of the kernel's traffic, or if
+        its rows fill half a sector.""",
     why="Memory moves in whole sectors, so the unused bytes cost cache bandwidth, and each sector costs a transaction.",
     ignore_when="The layout is fixed by others, and the kernel isn't bound by this access.",
     example=Example("sm_90", elementwise("tl.store(y_ptr + i, tl.load(x_ptr + i * 8))"), ("i * 8", "i")),

@@ -60,6 +60,7 @@ def _global(access: Access, obstacle: Obstacle, width: int, evidence: Evidence, 
         f"This {verb} moves {count(width, 'byte')} at a time, not {access.possible_width}, on {target.name}: {cause}.",
         tuple(clues),
         fix,
+        arguments=() if obstacle.hidden_by else (obstacle.subject,),
         call=verb,
         size=int(_instructions(access)),
     )

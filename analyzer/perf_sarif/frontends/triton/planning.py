@@ -73,7 +73,7 @@ class Planner:
         families = itertools.product(enumerate(starts), pinned_settings(self._settings))
         for family, ((rank, (way, values)), pinned) in enumerate(families):
             for position, (scale, options_on, on_demand) in enumerate(_VARIATIONS):
-                assumptions = Assumptions(scale, options_on, way[0].assumptions.overrides if way else (), pinned)
+                assumptions = Assumptions(scale, options_on, _overrides(way, scale), pinned)
                 caught = self._vary(definition, way, assumptions, is_first=position == 0)
                 if caught and (launch := self._pack(definition, caught, way, values)):
                     is_extra = on_demand or (rank > 0 and position > 0 and not declared)
@@ -190,10 +190,17 @@ class Planner:
                 guessed=frozenset(name for name, each in causes.items() if guesses(each)),
                 shaky=frozenset(name for name, value in packed[0].items() if is_forced or value is None)
                 - declared.keys(),
-                blind=frozenset(name for name, each in causes.items() if BLIND in each),
+                blind=frozenset(name for name, each in causes.items() if {"blind", "few"} & {c.kind for c in each}),
                 guesses=tuple(caught.world.described(guesses(frozenset().union(*causes.values()))).items()),
             )
         return None
+
+
+def _overrides(way: tuple[Route, CaughtLaunch] | None, scale: Scale) -> tuple[tuple[Cause, Any], ...]:
+    """Keep the guesses that reach the launch. A size among them tends to be the most that the code allows."""
+    found = way[0].assumptions.overrides if way else ()
+    shrinks = ("width", "head", "unsure") if scale == "small" else ()
+    return tuple((cause, value // 4 if cause.kind in shrinks and value > 64 else value) for cause, value in found)
 
 
 def _holder(caught: CaughtLaunch) -> str:
