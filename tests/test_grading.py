@@ -57,7 +57,7 @@ def test_overflow_is_an_error_only_if_no_config_fits(workspace):
 
 def test_the_cause_is_reported_and_its_effect_told_in_the_flow(workspace):
     source = MATMUL.replace("N, K,", "N, K, step: tl.int64,").replace("k[None, :])", "k[None, :] * step)")
-    workspace.kernels(source, "def run(a):\n    matmul[(1,)](a, a, a, 4096, 4096, 1, 64, 64, 32)\n")
+    workspace.kernels(tuned((64, 64, 32, 3), (64, 64, 32, 4)), source, RUN.replace("4096)", "4096, 1)"))
     result = workspace.scan()
     (finding,) = result.findings(level="warning")
     assert finding.rule == "unvectorized-access"

@@ -71,11 +71,13 @@ class _Grader:
         verdicts = [*self._failures(survey)]
         # A config that can't run says nothing about speed, as long as another can.
         runnable = {trial.launch for trial in survey if trial.can_run}
+        strongest: dict[Key, int] = {}
+        for key, sighting in (pair for trial in survey for pair in trial.sightings.items()):
+            strongest[key] = max(strongest.get(key, 0), RANK[sighting.observation.level])
         for trial in survey:
             for key, sighting in trial.sightings.items():
                 is_moot = not trial.can_run and trial.launch in runnable and sighting.observation.level != "error"
-                cause = trial.sightings.get((RULES[key[0]].effect_of, *key[1:]))
-                is_effect = cause is not None and RANK[cause.observation.level] >= RANK[sighting.observation.level]
+                is_effect = strongest.get((RULES[key[0]].effect_of, *key[1:]), -1) >= RANK[sighting.observation.level]
                 if not is_moot and not is_effect:
                     verdicts.append(self._verdict(trial, key, sighting))
         trials = sorted(self._exam.trials.values(), key=lambda each: (each.launch, each.config))
@@ -123,7 +125,6 @@ class _Grader:
             return f"It may not hold in practice: {launch.doubt}."
         if blind := sorted(launch.blind.intersection(observation.arguments)):
             return f"It rests on a guess: the source doesn't give {' or '.join(blind)}."
-
         if observation.level == "note":
             return ""
         compiled = [each for each in self._exam.trials.values() if each.launch == trial.launch]

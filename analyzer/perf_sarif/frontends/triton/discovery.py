@@ -8,8 +8,8 @@ from functools import cache
 
 from perf_sarif.frontends.triton.inference import syntax
 from perf_sarif.frontends.triton.inference.modules import OTHER_CHIPS_PACKAGES, Evaluator
-from perf_sarif.frontends.triton.inference.statements import Trace
 from perf_sarif.frontends.triton.inference.syntax import all_nodes
+from perf_sarif.frontends.triton.inference.trace import Trace
 from perf_sarif.frontends.triton.inference.values import Function, Kernel, Scope
 from perf_sarif.frontends.triton.inference.world import World, guessed_arguments
 from perf_sarif.frontends.triton.sources import Project, SourceFile

@@ -13,8 +13,8 @@ from perf_sarif.frontends.triton.discovery import Definition, Usages
 from perf_sarif.frontends.triton.inference.arguments import Completion
 from perf_sarif.frontends.triton.inference.fitting import fitted
 from perf_sarif.frontends.triton.inference.modules import Evaluator
-from perf_sarif.frontends.triton.inference.search import Route, Search
-from perf_sarif.frontends.triton.inference.statements import CaughtLaunch, Trace
+from perf_sarif.frontends.triton.inference.search import Search, Way
+from perf_sarif.frontends.triton.inference.trace import CaughtLaunch, Trace
 from perf_sarif.frontends.triton.inference.values import (
     BLIND,
     Cause,
@@ -64,7 +64,7 @@ class Planner:
         declared = declared_arguments(self._run, self._settings.launch, definition)
         if recorded.exact and not recorded.outdated and not declared:
             return recorded.exact
-        ways: list[tuple[Route, CaughtLaunch] | None] = [*self._choose(definition)] or [None]
+        ways: list[Way | None] = [*self._choose(definition)] or [None]
         refitted = [self._refit(definition, ways, stored) for stored in recorded.outdated]
         if not declared and (known := [*recorded.exact, *filter(None, refitted)]):
             return known
@@ -81,12 +81,10 @@ class Planner:
                     planned.setdefault(repr((launch.bundle.units, launch.configs)), launch)
         return list(planned.values())
 
-    def _refit(
-        self, definition: Definition, ways: list[tuple[Route, CaughtLaunch] | None], stored: recording.Launch
-    ) -> PackedLaunch | None:
+    def _refit(self, definition: Definition, ways: list[Way | None], stored: recording.Launch) -> PackedLaunch | None:
         """Evaluate today's host code on a stored launch's dtypes and sizes, so that an edit to it is never hidden."""
-        way = min(ways, key=lambda each: each is None or _holder(each[1]) != stored.site.within)
-        assumptions = fitted(way[0].assumptions, way[1], stored) if way else Assumptions()
+        way = min(ways, key=lambda each: each is None or _holder(each.launch) != stored.site.within)
+        assumptions = fitted(way.route.assumptions, way.launch, stored) if way else Assumptions()
         caught = self._vary(definition, way, assumptions, is_first=True)
         launch = self._pack(definition, caught, way, {}) if caught else None
         if launch is None:
@@ -104,13 +102,12 @@ class Planner:
             **standing(stored),
         )
 
-    def _choose(self, definition: Definition) -> Iterator[tuple[Route, CaughtLaunch]]:
+    def _choose(self, definition: Definition) -> Iterator[Way]:
         """Pick from the caught launches: the best-founded first, then other sites, then other known constants."""
         constexprs = self._usages.of(definition.kernel.function).constexprs | {"num_warps", "num_stages"}
-
         path = definition.file.path
 
-        def distrust(way: tuple[Route, CaughtLaunch]) -> tuple[int, ...]:
+        def distrust(way: Way) -> tuple[int, ...]:
             route, caught = way
             values = [settled(each) for each in caught.arguments.values()]
             nearness = len({route.host.file.path, *route.host.file.path.parents} & {path, *path.parents})
@@ -127,26 +124,26 @@ class Planner:
             )
 
         ways = sorted(self._search.found.get(definition.node, ()), key=distrust)
-        sites = list({way[1].node: None for way in ways})[:GUESSED_SITES]
-        firsts = [next(way for way in ways if way[1].node is site) for site in sites]
+        sites = list({way.launch.node: None for way in ways})[:GUESSED_SITES]
+        firsts = [next(way for way in ways if way.launch.node is site) for site in sites]
         seen: set[str] = set()
         for way in firsts + ways:
-            is_guessed, arguments = distrust(way)[0], way[1].arguments
+            is_guessed, arguments = distrust(way)[0], way.launch.arguments
             telling = {
                 name: _essence(value) for name, value in arguments.items() if not is_guessed or name in constexprs
             }
-            key = repr((way[1].node.lineno, telling))
+            key = repr((way.launch.node.lineno, telling))
             if key not in seen and (way in firsts or len(seen) < (GUESSED_FAMILIES if is_guessed else KNOWN_FAMILIES)):
                 seen.add(key)
                 yield way
 
     def _vary(
-        self, definition: Definition, way: tuple[Route, CaughtLaunch] | None, assumptions: Assumptions, is_first: bool
+        self, definition: Definition, way: Way | None, assumptions: Assumptions, is_first: bool
     ) -> CaughtLaunch | None:
         """Catch the same launch under other assumptions, if the code still makes it and accepts them."""
         if way is None:
             site = definition.kernel.function.scope
-            return CaughtLaunch(definition.kernel, {}, definition.node, site, World(assumptions), 0)  # type: ignore[arg-type]
+            return CaughtLaunch(definition.kernel, {}, definition.node, site, World(assumptions), 0)
         route, original = way
         if is_first and assumptions == route.assumptions:
             return original
@@ -168,7 +165,7 @@ class Planner:
         self,
         definition: Definition,
         caught: CaughtLaunch,
-        way: tuple[Route, CaughtLaunch] | None,
+        way: Way | None,
         declared: dict[str, Any],
     ) -> PackedLaunch | None:
         usage = self._usages.of(caught.kernel.function)
@@ -177,8 +174,8 @@ class Planner:
             packer = Packer(self._run, caught.kernel)
             packed = [{name: packer.pack(value) for name, value in config.items()} for config in configs]
             causes = {name: _causes([value]) for name, value in configs[0].items()}
-            is_forced = bool(caught.conflicts or (way and way[0].toward))
-            start = way and (way[0].host.name or way[0].host.file.name)
+            is_forced = bool(caught.conflicts or (way and way.route.toward))
+            start = way and (way.route.host.name or way.route.host.file.name)
             return PackedLaunch(
                 source="declared" if declared else "inferred",
                 site=(caught.scope.module.file or definition.file).locate(caught.node),
@@ -196,9 +193,9 @@ class Planner:
         return None
 
 
-def _overrides(way: tuple[Route, CaughtLaunch] | None, scale: Scale) -> tuple[tuple[Cause, Any], ...]:
+def _overrides(way: Way | None, scale: Scale) -> tuple[tuple[Cause, Any], ...]:
     """Keep the guesses that reach the launch. A size among them tends to be the most that the code allows."""
-    found = way[0].assumptions.overrides if way else ()
+    found = way.route.assumptions.overrides if way else ()
     shrinks = ("width", "head", "unsure") if scale == "small" else ()
     return tuple((cause, value // 4 if cause.kind in shrinks and value > 64 else value) for cause, value in found)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from perf_sarif import recording
-from perf_sarif.frontends.triton.inference.statements import CaughtLaunch
+from perf_sarif.frontends.triton.inference.trace import CaughtLaunch
 from perf_sarif.frontends.triton.inference.values import Dtype, Tensor, bare, causes_of, guesses, settled
 from perf_sarif.frontends.triton.inference.world import Assumptions
 

@@ -9,8 +9,9 @@ from typing import Any
 
 from perf_sarif.frontends.triton.compiler import Symbol
 from perf_sarif.frontends.triton.inference.objects import MODEL_GAPS
-from perf_sarif.frontends.triton.inference.statements import Statements, Trace
+from perf_sarif.frontends.triton.inference.statements import Statements
 from perf_sarif.frontends.triton.inference.syntax import own_nodes
+from perf_sarif.frontends.triton.inference.trace import Trace
 from perf_sarif.frontends.triton.inference.values import (
     ARCHITECTURE,
     MISSING,

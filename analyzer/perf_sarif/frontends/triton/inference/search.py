@@ -4,13 +4,14 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from perf_sarif.frontends.triton.discovery import Definition, Usages
 from perf_sarif.frontends.triton.inference import syntax
 from perf_sarif.frontends.triton.inference.hosts import Host, start
 from perf_sarif.frontends.triton.inference.modules import Evaluator
-from perf_sarif.frontends.triton.inference.statements import CaughtLaunch, Decision, Trace
 from perf_sarif.frontends.triton.inference.syntax import all_nodes
+from perf_sarif.frontends.triton.inference.trace import CaughtLaunch, Decision, Trace
 from perf_sarif.frontends.triton.inference.values import Causes, bare, causes_of, guesses
 from perf_sarif.frontends.triton.inference.world import Assumptions, World
 
@@ -31,6 +32,11 @@ class Route:
     toward: ast.Call | None = None
 
 
+class Way(NamedTuple):
+    route: Route
+    launch: CaughtLaunch
+
+
 @dataclass
 class Run:
     route: Route
@@ -48,7 +54,7 @@ class Search:
         self._tried: set[tuple[ast.AST, bool, Causes]] = set()
         self._excluded = dict(evaluator.import_trace.excluded)
         self._goals_by_name: dict[str, set[ast.AST]] = defaultdict(set)
-        self.found: dict[ast.AST, list[tuple[Route, CaughtLaunch]]] = defaultdict(list)
+        self.found: dict[ast.AST, list[Way]] = defaultdict(list)
         for host in hosts:
             self._goals_by_name[host.name] |= host.goals
             for goal in host.goals:
@@ -112,7 +118,7 @@ class Search:
         for launch in run.trace.launches:
             goals = {launch.kernel.function.node, launch.node}
             if not (only_new and goals <= self._reached):
-                self.found[launch.kernel.function.node].append((run.route, launch))
+                self.found[launch.kernel.function.node].append(Way(run.route, launch))
             self._reached |= goals
 
     def _explore(self, host: Host) -> None:

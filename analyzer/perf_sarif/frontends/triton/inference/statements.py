@@ -3,12 +3,12 @@
 import ast
 import contextlib
 from abc import abstractmethod
-from dataclasses import dataclass, field
 from typing import Any
 
 from perf_sarif.frontends.triton.inference import syntax, triton_api
 from perf_sarif.frontends.triton.inference.expressions import Expressions, named
 from perf_sarif.frontends.triton.inference.syntax import all_nodes
+from perf_sarif.frontends.triton.inference.trace import CaughtLaunch, Decision, Trace
 from perf_sarif.frontends.triton.inference.values import (
     ARCHITECTURE,
     BLIND,
@@ -29,7 +29,7 @@ from perf_sarif.frontends.triton.inference.values import (
     settled,
     traced,
 )
-from perf_sarif.frontends.triton.inference.world import World, is_attention_input
+from perf_sarif.frontends.triton.inference.world import is_attention_input
 
 DEEPEST_CALL = 24
 MOST_WHILE_ROUNDS = 64
@@ -46,36 +46,6 @@ _BROADER_EXCEPTIONS = {
     "KeyError": ("LookupError",),
     "IndexError": ("LookupError",),
 }
-
-
-@dataclass(eq=False)
-class CaughtLaunch:
-    kernel: Kernel
-    arguments: dict[str, Any]
-    node: ast.Call
-    scope: Scope
-    world: World
-    conflicts: int  # how many checks the guesses had failed by then
-    positional: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Decision:
-    node: ast.If | ast.IfExp
-    taken: bool
-    causes: Causes
-    function: ast.AST | None
-
-
-@dataclass
-class Trace:
-    """What one evaluation did."""
-
-    launches: list[CaughtLaunch] = field(default_factory=list)
-    decisions: list[Decision] = field(default_factory=list)
-    conflicts: list[Causes] = field(default_factory=list)  # checks in the code that the guesses failed
-    entered: set[ast.AST] = field(default_factory=set)
-    excluded: dict[ast.AST, ast.stmt | ast.expr] = field(default_factory=dict)  # code ruled out, and by which guard
 
 
 class _Return(Exception):
