@@ -39,7 +39,7 @@ $(INSTALLED): pyproject.toml
 # The recorder's tests need PyTorch. It goes in first and alone, since its CUDA build pins an older Triton.
 $(CHECKERS): $(INSTALLED)
 	$(BIN)/pip install --quiet torch==2.13.0
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[dev,cuda]'
 	touch $@
 
 .venv/triton-%/.installed: | $(INSTALLED)

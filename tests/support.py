@@ -108,4 +108,4 @@ class Workspace:
             plan = frontend.plan(Request(self.root, find_files(self.root, [self.root], [], []), [TARGETS[arch]], True))
         finally:
             frontend.close()
-        return {job.name: job.planned for job in plan.jobs}
+        return {job.name: job.planned for job in plan.tasks}

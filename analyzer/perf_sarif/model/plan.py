@@ -46,7 +46,7 @@ class Compiled(Struct, frozen=True):
 
 
 class Job(Protocol):
-    """One kernel on one architecture: the unit of work."""
+    """One kernel on one architecture. A kernel in a header has one for each file that includes it."""
 
     @property
     def name(self) -> str: ...
@@ -64,10 +64,6 @@ class Job(Protocol):
     def head_lines(self) -> range:
         """Return the lines on which a comment speaks for the whole kernel."""
 
-    @property
-    def cost(self) -> int:
-        """Estimate the compile time, in any unit, so that the longest jobs start first."""
-
     def launches(self) -> Sequence[Launch] | Failure:
         """Return the launches to compile, or why there are none. May run the compiler's front end."""
 
@@ -78,9 +74,29 @@ class Job(Protocol):
         """Map a site to the user's files, innermost frame first. Never empty."""
 
 
+class Task(Protocol):
+    """The unit of work: a Triton kernel, or a whole translation unit, on one architecture."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def path(self) -> str: ...
+
+    @property
+    def architecture(self) -> str: ...
+
+    @property
+    def cost(self) -> int:
+        """Estimate the compile time from the source alone, in bytes of Triton, so that the longest start first."""
+
+    def jobs(self) -> Sequence[Job]:
+        """Return its kernels. Runs the compiler where only that can tell which there are."""
+
+
 class Plan(Struct, frozen=True):
     """What one frontend found."""
 
-    jobs: Sequence[Job]
+    tasks: Sequence[Task]
     tools: dict[str, str]  # the compilers' versions
     notices: Sequence[str] = ()

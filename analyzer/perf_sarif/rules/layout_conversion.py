@@ -48,8 +48,8 @@ RULE = Rule(
     id="layout-conversion",
     summary="A layout change goes through shared memory inside a loop",
     what=f"""A conversion of at least {SMALLEST_TILE_BYTES} bytes, in a loop, for which the assembly has shared-memory
-        instructions. A dot's result that goes to an atomic is a warning, since accumulating in registers removes both. One that
-        feeds a plain store is passed over, and the others are notes.""",
+        instructions. A dot's result that goes to an atomic is a warning, since accumulating in registers removes both.
+        One that feeds a plain store is passed over, and the others are notes.""",
     why="Each iteration writes the tile, waits at a barrier for every warp, and reads it back.",
     ignore_when="The algorithm needs the tile in both layouts.",
     example=Example(

@@ -17,6 +17,16 @@ _BEST_STATUS: tuple[Status, ...] = ("analyzed", "failed", "skipped")
 _BEST_SOURCE: tuple[LaunchSource, ...] = ("declared", "recorded", "inferred", "source")
 
 
+def without_superseded(results: Sequence[Result]) -> list[Result]:
+    """Drop the word that a kernel wasn't analysed, where another translation unit had it on that architecture."""
+
+    def subject(result: Result) -> object:
+        return result.job.head.path, result.job.head.line, result.job.name, result.job.architecture
+
+    analysed = {subject(each) for each in results if each.outcome.status == "analyzed"}
+    return [each for each in results if each.outcome.launches or subject(each) not in analysed]
+
+
 def merge_kernels(results: Iterable[Result]) -> tuple[Kernel, ...]:
     groups: dict[tuple[str, int, str, str], list[Result]] = defaultdict(list)
     for result in results:

@@ -49,6 +49,13 @@ class TritonJob:
         return self.target.name
 
     @property
+    def path(self) -> str:
+        return self.head.path
+
+    def jobs(self) -> Sequence["TritonJob"]:
+        return [self]
+
+    @property
     def cost(self) -> int:
         return sum(len(unit["source"]) for launch in self._launches for unit in launch.bundle.units)
 

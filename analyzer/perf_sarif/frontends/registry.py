@@ -1,0 +1,10 @@
+"""The languages that a scan looks for."""
+
+from collections.abc import Callable
+
+from perf_sarif.config import Config
+from perf_sarif.engine.cache import Cache
+from perf_sarif.frontends.protocol import Frontend
+from perf_sarif.frontends.triton.frontend import TritonFrontend
+
+FRONTENDS: tuple[Callable[[Config, Cache], Frontend], ...] = (TritonFrontend,)
