@@ -1,9 +1,15 @@
+import html
 import json
+import re
 
-import msgspec
+import cmarkgfm
+from msgspec.structs import replace
 
 from perf_sarif.reports import sarif
+from perf_sarif.reports.annotations import render_annotations
+from perf_sarif.reports.markdown import render_markdown
 from perf_sarif.rules import RULES
+from repository import ROWS, commit, edit
 from support import HIDDEN_STRIDE
 
 
@@ -47,10 +53,10 @@ def test_users_text_makes_no_link_placeholder_or_command(workspace):
 def test_sarif_over_the_limit_keeps_the_most_severe_and_says_so(workspace, monkeypatch):
     workspace.kernels(HIDDEN_STRIDE)
     scan = workspace.scan().scan
-    findings = tuple(msgspec.structs.replace(scan.findings[0], level=level) for level in ("note", "error", "note"))
+    findings = tuple(replace(scan.findings[0], level=level) for level in ("note", "error", "note"))
     monkeypatch.setattr(sarif, "MOST_RESULTS", 1)
     infos = {rule.id: rule.info() for rule in RULES.values()}
-    (run,) = json.loads(sarif.render_sarif(msgspec.structs.replace(scan, findings=findings), "note", infos))["runs"]
+    (run,) = json.loads(sarif.render_sarif(replace(scan, findings=findings), "note", infos))["runs"]
     assert [result["level"] for result in run["results"]] == ["error"]
     assert "most severe of 3" in run["invocations"][0]["toolExecutionNotifications"][0]["message"]["text"]
 
@@ -64,3 +70,73 @@ def test_the_json_has_the_documented_fields(workspace):
     finding = {"rule": "unvectorized-access", "level": "warning", "path": "ops.py", "line": 8, "kernel": "gather"}
     assert (finding | {"state": None}).items() <= stored["findings"][0].items()
     assert stored["stats"]["variants"] == stored["stats"]["compiled"] + stored["stats"]["cached"] > 0
+
+
+def page(markdown):
+    return cmarkgfm.github_flavored_markdown_to_html(markdown, options=cmarkgfm.Options.CMARK_OPT_UNSAFE)
+
+
+def slowed(workspace):
+    workspace.kernels(HIDDEN_STRIDE, name="old.py")
+    path = workspace.kernels(ROWS)
+    commit(workspace.root)
+    edit(path, "BLOCK=2048", "BLOCK=32768")
+    return workspace.scan("--base", "HEAD", "--format", "markdown")
+
+
+def test_markdown_leads_with_what_is_new_then_the_table_then_coverage(workspace):
+    finished = slowed(workspace)
+    shown, (change,) = page(finished.out), finished.scan.comparison.changes
+    titles = ["perf-sarif: 1 warning, new or worse", "New or worse", "Changed kernels", "Coverage"]
+    assert re.findall(r"<h\d>(.*)</h\d>", shown) == titles
+    before, after = change.before.resources, change.after.resources
+    assert re.findall(r"<td>(.*)</td>", shown)[:5] == [
+        "<strong>normalize (ops.py:6)</strong>",
+        "sm_90",
+        "BLOCK=2048 → BLOCK=32768",
+        f"{before.registers} → {after.registers}",
+        f"0 → {after.spill_bytes:,}",
+    ]
+    assert "old.py" not in shown
+
+
+def test_annotations_are_for_what_is_new(workspace):
+    slowed(workspace)
+    lines = workspace.run("report", "../scan.json", "--format", "github").out.splitlines()
+    (annotation,) = [line for line in lines if line.startswith("::")]
+    place = "file=ops.py,line=6,col=5,endColumn=13,title=perf-sarif%3A register-spill (new)"
+    assert annotation.startswith(f"::warning {place}::This kernel spills")
+
+
+MARKUP = "<img src=x> [a](b) ![c](d) *e* _f_ __g__ `h` ~~i~~ $j$ a|b \\| &amp; :tada: www.example.com http://x.y # 50%"
+
+
+def with_text(scan, text, copies=1):
+    (finding,) = scan.blamed("warning")
+    flow = tuple(replace(step, message=text) for step in finding.flow)
+    findings = (replace(finding, path=text, message=text, fix=text, source=text, flow=flow),) * copies
+    changes = (replace(scan.comparison.changes[0], kernel=text, path=text, what=text),) * copies
+    return replace(
+        scan, findings=findings, notices=(text,) * copies, comparison=replace(scan.comparison, changes=changes)
+    )
+
+
+def test_users_text_stays_text_in_markdown_and_annotations(workspace):
+    scan = slowed(workspace).scan
+    hostile = with_text(scan, f"{MARKUP} me@example.com\n::error::x\r```\n##[group]")
+    shown, plain = (page(render_markdown(each, "warning")) for each in (hostile, with_text(scan, "x")))
+    assert re.findall(r"<[^>]*>", shown) == re.findall(r"<[^>]*>", plain)
+    assert f"Fix: {MARKUP} " in html.unescape(shown)
+    annotations = render_annotations(hostile, "warning")
+    (command,) = [line for line in annotations.splitlines() if line.lstrip().startswith("::")]
+    assert "50%25 me@example.com%0A%3A%3Aerror%3A%3Ax%0D" in command.split("::")[1]
+    assert "##[" not in annotations
+
+
+def test_reports_keep_within_githubs_limits_and_say_so(workspace):
+    scan = with_text(slowed(workspace).scan, "é" * 5000, copies=200)
+    markdown, annotations = render_markdown(scan, "warning"), render_annotations(scan, "warning")
+    assert len(markdown.encode()) < 2**20
+    assert (markdown.count("more are in the JSON report"), "### Coverage" in markdown) == (3, True)
+    assert [len(line.split("::")[2]) for line in annotations.splitlines() if line.startswith("::")] == [4096] * 10
+    assert "no room for 190 more findings" in annotations

@@ -1,28 +1,28 @@
 """One scan: find kernels, plan variants, compile, apply the rules, and triage."""
 
+import tempfile
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
-from perf_sarif import __version__
+from msgspec.structs import replace
+
 from perf_sarif.config import Config
-from perf_sarif.engine.cache import Cache
-from perf_sarif.engine.scheduler import default_parallelism, run_tasks
-from perf_sarif.files import find_files
-from perf_sarif.frontends.protocol import Request
-from perf_sarif.frontends.registry import FRONTENDS
-from perf_sarif.model.plan import Task
-from perf_sarif.model.scan import Scan, Stats
-from perf_sarif.rules import RULES
-from perf_sarif.targets import find_target
-from perf_sarif.triage.grading import Result, examine
+from perf_sarif.engine.cache import Cache, digest
+from perf_sarif.engine.scheduler import Batch, batched, default_parallelism, run_batches, share_of
+from perf_sarif.model.plan import Failure, Launch
+from perf_sarif.model.scan import LaunchSummary, Scan, Shard
+from perf_sarif.tree import Graded, Tree, still_named
+from perf_sarif.triage.conclusion import conclude
 from perf_sarif.triage.levels import WarningFlags
-from perf_sarif.triage.merging import merge_findings, merge_kernels, without_superseded
-from perf_sarif.triage.suppression import Suppressions
 
 Progress = Callable[[int, str], None]
 """Called with the number of tasks and a task's name, each time that one is done."""
+
+_Digests = dict[tuple[str, str], set[str]]
+"""Of every config, by kernel name and architecture."""
 
 
 def run_scan(
@@ -32,35 +32,58 @@ def run_scan(
     flags: WarningFlags,
     progress: Progress,
     commands: Sequence[tuple[Path, Sequence[str]]] = (),
+    base: Tree | Scan | None = None,
+    shard: Shard | None = None,
 ) -> Scan:
     started = time.monotonic()
-    targets = list(dict.fromkeys(map(find_target, config.arch)))
-    files = find_files(root, paths, config.include, config.exclude)
-    context = [] if root in paths or not (root / ".git").exists() else find_files(root, [root], (), config.exclude)
-    request = Request(root, files, targets, root in paths, context, commands)
-    cache = Cache(Path(config.cache_dir) if config.cache_dir else None)
-
-    def work(task: Task) -> list[Result]:
-        return [examine(job, config.budget_for(job.head.path, job.name), config.all_configs) for job in task.jobs()]
-
+    trees = [Tree(root, paths, config, commands), *([base] if isinstance(base, Tree) else [])]
+    baseline = base if isinstance(base, Scan) else None
+    kernels = baseline.kernels if baseline else ()
+    stored = _digests((k.name, each.architecture, each.launches) for k in kernels for each in k.outcomes)
     with ExitStack() as stack:
-        plans = [stack.enter_context(closing(frontend(config, cache))).plan(request) for frontend in FRONTENDS]
-        tasks = [task for plan in plans for task in plan.tasks]
-        done = run_tasks(
-            tasks, work, config.jobs or default_parallelism(), lambda task: progress(len(tasks), task.name)
+        # Without a cache, a comparison would compile every unchanged kernel twice.
+        folder = config.cache_dir or (trees[1:] and stack.enter_context(tempfile.TemporaryDirectory()))
+        cache = Cache(Path(folder) if folder else None)
+        plans = [tree.plan(cache, stack) for tree in trees]
+        batches = batched([plan.tasks for plan in plans])
+        if shard:
+            work = [(each.name, each.architecture, each.path, each.cost) for each in batches]
+            shard = replace(shard, plan=digest(work, plans[0].tools, config.all_configs, base is None)[:16])
+            batches = share_of(batches, shard)
+        done = run_batches(
+            batches,
+            lambda batch: _grade(batch, trees, stored, flags),
+            config.jobs or default_parallelism(),
+            lambda batch: progress(len(batches), batch.name),
         )
-    cache.trim()
-    results = without_superseded([result for each in done for result in each])
-
-    suppressions = Suppressions(root, RULES)
-    findings = merge_findings((each for result in results for each in result.verdicts), config, flags, suppressions)
-    problems = suppressions.problems({each.job.head.path for each in results} | {finding.path for finding in findings})
-    variants, cached = sum(len(result.outcome.variants) for result in results), sum(each.cached for each in results)
-    return Scan(
-        tools={"perf-sarif": __version__, **{name: version for plan in plans for name, version in plan.tools.items()}},
-        architectures=tuple(target.name for target in targets),
-        kernels=merge_kernels(results),
-        findings=findings,
-        notices=(*(notice for plan in plans for notice in plan.notices), *problems),
-        stats=Stats(variants, variants - cached, cached, round(time.monotonic() - started, 2)),
+        cache.trim()
+    head, *bases = (
+        tree.gather(plan, [kernel for batch in done for kernel in batch[side]])
+        for side, (tree, plan) in enumerate(zip(trees, plans, strict=True))
     )
+    if baseline:  # it is whole, so one shard carries it for all
+        carried = () if shard and shard.index > 1 else kernels
+        bases = [replace(baseline, kernels=tuple(replace(k, remains=still_named(root, k)) for k in carried))]
+    stats = replace(head.stats, seconds=round(time.monotonic() - started, 2))
+    return conclude(replace(head, stats=stats, shard=shard, base=bases[0] if bases else None), flags)
+
+
+def _grade(batch: Batch, trees: Sequence[Tree], stored: _Digests, flags: WarningFlags) -> list[list[Graded]]:
+    """Grade each side's jobs, telling them what the other side has, so that they also compile what differs."""
+    sides = [[(task.path, job, job.launches()) for task in side for job in task.jobs()] for side in batch.sides]
+    ours = [_digests((job.name, job.architecture, launches) for _, job, launches in side) for side in sides]
+    return [
+        [
+            tree.grade(unit, job, launches, theirs.get((job.name, job.architecture)), flags)
+            for unit, job, launches in side
+        ]
+        for tree, side, theirs in zip(trees, sides, ours[::-1] if ours[1:] else [stored], strict=True)
+    ]
+
+
+def _digests(jobs: Iterable[tuple[str, str, Sequence[Launch | LaunchSummary] | Failure]]) -> _Digests:
+    found: _Digests = defaultdict(set)
+    for name, architecture, launches in jobs:
+        for launch in () if isinstance(launches, Failure) else launches:
+            found[name, architecture].update(launch.digests)
+    return found

@@ -10,6 +10,7 @@ from perf_sarif import __version__
 from perf_sarif.cli.catalogue import explain, rules
 from perf_sarif.cli.doctor import doctor
 from perf_sarif.cli.record import record
+from perf_sarif.cli.report import report
 from perf_sarif.cli.scan import scan
 from perf_sarif.errors import ScanError, UsageError
 from perf_sarif.reports.text import printable
@@ -25,7 +26,7 @@ def command_line() -> None:
     """Compile GPU kernels without a GPU, and report what the compiler made slow."""
 
 
-for command in (scan, record, rules, explain, doctor):
+for command in (scan, report, record, rules, explain, doctor):
     command_line.add_command(command)
 
 

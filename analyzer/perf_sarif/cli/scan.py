@@ -1,39 +1,37 @@
 """`perf-sarif scan`."""
 
+import re
 import shlex
 from pathlib import Path
 from typing import Any
 
 import click
-from rich.console import Console
 
+from perf_sarif.cli.output import finish, output_options
 from perf_sarif.cli.progress import progress_display
 from perf_sarif.cli.settings import read_settings, shared_options
-from perf_sarif.errors import ScanError, UsageError, unknown_name
-from perf_sarif.files import write_atomically
-from perf_sarif.model.findings import Level
-from perf_sarif.model.scan import Scan
-from perf_sarif.reports import EXTENSIONS, FORMATS
-from perf_sarif.reports.text import render_text
-from perf_sarif.rules import RULES
+from perf_sarif.cli.stored import read_baseline
+from perf_sarif.errors import UsageError
+from perf_sarif.model.scan import MOST_SHARDS, Shard
 from perf_sarif.triage.levels import WarningFlags
+
+
+def _shard(context: click.Context, option: click.Parameter, text: str | None) -> Shard | None:
+    if text is None:
+        return None
+    found = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text.strip())
+    if not found or not 1 <= int(found[1]) <= int(found[2]) <= MOST_SHARDS:
+        raise UsageError(f"--shard takes I/N, such as 2/4, with I from 1 to N and N up to {MOST_SHARDS}; not '{text}'.")
+    return Shard(int(found[1]), int(found[2]))
 
 
 @click.command()
 @click.argument("paths", nargs=-1, type=click.Path(exists=True, path_type=Path))
 @shared_options
+@output_options
+@click.option("--base", metavar="GIT_REF", help="Compare with a commit.")
 @click.option(
-    "-o",
-    "--output",
-    "outputs",
-    multiple=True,
-    type=click.Path(dir_okay=False, path_type=Path),
-    help=f"Also write a report; the extension picks the format: {', '.join(EXTENSIONS)}.",
-)
-@click.option("--format", "format_name", type=click.Choice(list(FORMATS)), default="text", help="For standard output.")
-@click.option("--min-level", type=click.Choice(["note", "warning", "error"]), help="The least level to report.")
-@click.option(
-    "-W", "warnings", multiple=True, metavar="FLAG", help="-Werror, -Werror=RULE, -Wno-RULE, -Wno-perf-warnings."
+    "--base-dir", type=click.Path(exists=True, file_okay=False, path_type=Path), help="Compare with a copy of the root."
 )
 @click.option("--record", multiple=True, metavar="CMD", help="Run CMD on a pretend GPU, and compile its launches.")
 @click.option("--launches", multiple=True, type=click.Path(exists=True, dir_okay=False), help="Use stored launches.")
@@ -45,37 +43,38 @@ from perf_sarif.triage.levels import WarningFlags
 )
 @click.option("--cache-dir", type=click.Path(file_okay=False), help="Where compiles are kept.")
 @click.option("--no-cache", is_flag=True, help="Neither read nor write the cache.")
-@click.option("--allow-empty", is_flag=True, help="Succeed even if no kernel was analysed.")
+@click.option("--shard", metavar="I/N", callback=_shard, help="Do one part of the work; `report` joins the parts.")
 def scan(
     outputs: tuple[Path, ...],
     format_name: str,
     warnings: tuple[str, ...],
+    baseline: Path | None,
+    base: str | None,
+    base_dir: Path | None,
     record: tuple[str, ...],
     no_record: bool,
     no_cache: bool,
     allow_empty: bool,
+    shard: Shard | None,
     **given: Any,
 ) -> int:
     """Compile the kernels under PATHS (default: .) and report what is slow."""
+    from perf_sarif.cli.base import base_folder, base_tree
     from perf_sarif.scan import run_scan
+    from perf_sarif.tree import Tree
 
-    for path in outputs:
-        if path.suffix.lower() not in EXTENSIONS:
-            raise UsageError(f"-o {path}: {unknown_name('extension', path.suffix, EXTENSIONS)}")
+    if sum(each is not None for each in (baseline, base, base_dir)) > 1:
+        raise UsageError("pass only one of --base, --base-dir and --baseline.")
     flags = WarningFlags.parse(warnings)
     settings = read_settings(**(given | {"cache_dir": ""} if no_cache else given))
     commands = [(Path.cwd(), _words(command)) for command in record]
     if settings.config_file and not record and not no_record:
-        commands = [(settings.config_file.parent, _words(command)) for command in settings.config.record]
-    with progress_display() as progress:
-        result = run_scan(settings.root, settings.paths, settings.config, flags, progress, commands)
-    _report(result, settings.config.min_level, format_name, outputs)
-    if any(finding.level == "error" for finding in result.shown("error")):
-        return 1
-    if not allow_empty and not any(kernel.status == "analyzed" for kernel in result.kernels):
-        what = "no kernel was analysed" if result.kernels else "no kernel was found"
-        raise ScanError(f"{what}. If that is expected, pass --allow-empty.")
-    return 0
+        commands = [(settings.config_file.resolve().parent, _words(command)) for command in settings.config.record]
+    head = Tree(settings.root, settings.paths, settings.config, commands)
+    with base_folder(head.root, base, base_dir) as folder, progress_display() as progress:
+        other = base_tree(head, folder, settings) if folder else read_baseline(baseline) if baseline else None
+        result = run_scan(head.root, head.paths, head.config, flags, progress, commands, other, shard)
+    return finish(result, format_name, outputs, allow_empty)
 
 
 def _words(command: str) -> list[str]:
@@ -86,16 +85,3 @@ def _words(command: str) -> list[str]:
     if not words:
         raise UsageError("the command to record is empty.")
     return words
-
-
-def _report(result: Scan, min_level: Level, format_name: str, outputs: tuple[Path, ...]) -> None:
-    rules = {rule.id: rule.info() for rule in RULES.values()}
-    for path in outputs:
-        try:
-            write_atomically(path, FORMATS[EXTENSIONS[path.suffix.lower()]](result, min_level, rules).encode())
-        except OSError as error:
-            raise ScanError(f"can't write {path}: {error.strerror}.") from error
-    if format_name == "text":
-        Console(soft_wrap=True).print(render_text(result, min_level), end="")
-    else:
-        click.echo(FORMATS[format_name](result, min_level, rules).encode(), nl=False)

@@ -16,17 +16,21 @@ from perf_sarif.targets import find_target
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-_OPTIONS = (
+
+def options(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+shared_options = options(
     click.option("--arch", multiple=True, metavar="A[,B]", help="Architectures or GPU names. [default: sm_90,gfx942]"),
     click.option("--python", metavar="EXE", help="The interpreter whose Triton compiles."),
     click.option("--config", "config_file", type=click.Path(exists=True, dir_okay=False, path_type=Path)),
 )
-
-
-def shared_options(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -34,6 +38,7 @@ class Settings(msgspec.Struct, frozen=True):
     paths: list[Path]
     config: Config
     config_file: Path | None
+    flagged: tuple[str, ...]  # the settings that flags gave
 
 
 def read_settings(paths: Sequence[Path], config_file: Path | None, arch: Sequence[str], **flags: Any) -> Settings:
@@ -49,4 +54,4 @@ def read_settings(paths: Sequence[Path], config_file: Path | None, arch: Sequenc
     if arch:
         given["arch"] = tuple(find_target(name.strip()).name for names in arch for name in names.split(","))
     given.setdefault("cache_dir", config.cache_dir or platformdirs.user_cache_dir("perf-sarif"))
-    return Settings(root, resolved, msgspec.structs.replace(config, **given), config_file)
+    return Settings(root, resolved, msgspec.structs.replace(config, **given), config_file, tuple(given))

@@ -1,11 +1,14 @@
-"""Runs tasks side by side, the longest first."""
+"""Shares work out between machines and cores, the longest first."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
 from typing import TypeVar
 
 from perf_sarif.model.plan import Task
+from perf_sarif.model.scan import Shard
 
 T = TypeVar("T")
 
@@ -13,23 +16,54 @@ T = TypeVar("T")
 _MOST_DEFAULT_JOBS = 16
 
 
+@dataclass(frozen=True)
+class Batch:
+    """A task with its namesake in the base, if there is one. Together they can tell what differs, and share a cache."""
+
+    name: str
+    architecture: str
+    path: str
+    sides: tuple[list[Task], ...]  # the head's, then the base's
+
+    @property
+    def cost(self) -> int:
+        return 1 + sum(task.cost for side in self.sides for task in side)
+
+
 def default_parallelism() -> int:
     return min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS)
 
 
-def run_tasks(
-    tasks: Sequence[Task], work: Callable[[Task], T], parallelism: int, done: Callable[[Task], None]
+def batched(sides: Sequence[Sequence[Task]]) -> list[Batch]:
+    unmoved = set.intersection(*({(task.name, task.path) for task in side} for side in sides))
+    groups: dict[tuple[str, str, str], tuple[list[Task], ...]] = defaultdict(lambda: tuple([] for _ in sides))
+    for index, side in enumerate(sides):
+        for task in side:
+            groups[task.name, task.architecture, task.path * ((task.name, task.path) in unmoved)][index].append(task)
+    batches = [Batch(*key, group) for key, group in groups.items()]
+    return sorted(batches, key=lambda each: (-each.cost, each.architecture, each.path, each.name))
+
+
+def share_of(batches: Sequence[Batch], shard: Shard) -> list[Batch]:
+    """Hand each batch in turn to the shard with the least work so far."""
+    loads, ours = [0] * shard.count, []
+    for batch in batches:
+        lightest = loads.index(min(loads))
+        loads[lightest] += batch.cost
+        ours += [batch] * (lightest == shard.index - 1)
+    return ours
+
+
+def run_batches(
+    batches: Sequence[Batch], work: Callable[[Batch], T], parallelism: int, done: Callable[[Batch], None]
 ) -> list[T]:
-    """Return the results in the tasks' own order. Threads are enough, since they wait on compiler processes."""
+    """Return the results in order. Threads are enough, since they wait on compiler processes."""
     pool = ThreadPoolExecutor(parallelism)
     try:
-        futures = {
-            pool.submit(work, tasks[index]): index for index in sorted(range(len(tasks)), key=lambda i: -tasks[i].cost)
-        }
-        results = {}
+        futures = {pool.submit(work, batch): batch for batch in batches}
         for future in as_completed(futures):
-            results[futures[future]] = future.result()
-            done(tasks[futures[future]])
-        return [results[index] for index in range(len(tasks))]
+            future.result()
+            done(futures[future])
+        return [future.result() for future in futures]
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

@@ -53,6 +53,24 @@ class Step(Struct, frozen=True):
     message: str
 
 
+class Verdict(Struct, frozen=True, omit_defaults=True):
+    """A finding in one variant, before it is merged with the others on its line."""
+
+    rule: str
+    level: Level  # as a plain scan grades it, before the config and the -W flags have their say
+    place: Location
+    message: str
+    fix: str = ""
+    flow: tuple[Step, ...] = ()
+    caveat: str = ""  # why it is only a note, and the extent
+    extent: str = ""  # which of the kernel's configs have it
+    variant: int | None = None  # an index into the outcome's variants
+    observed: Level | None = "note"  # the rule's own level; None if only a comparison saw it
+    suppressed: str | None = None
+    state: State | None = None
+    loss: str = ""  # what the same variant was like in the base, if it was better
+
+
 class Finding(Struct, frozen=True, kw_only=True):
     rule: str
     level: Level
@@ -70,6 +88,11 @@ class Finding(Struct, frozen=True, kw_only=True):
     fingerprint: str = ""
     suppressed: str | None = None  # the comment's reason
     state: State | None = None
+    in_base: bool = False  # only the base has it, so its place is the base's
+
+    @property
+    def is_regression(self) -> bool:
+        return self.state in ("new", "worse")
 
 
 class RuleInfo(Struct, frozen=True):

@@ -27,6 +27,7 @@ class Launch(Struct, frozen=True):
     doubt: str = ""  # why no finding from it can be more than a note
     stands_alone: bool = False  # its findings hold whatever the rest of its family shows
     shape: str = ""  # of its largest tensor, if it was recorded
+    digests: tuple[str, ...] = ()  # of what each config compiles; a comparison uses them to pick among several
 
 
 class Failure(Struct, frozen=True):

@@ -5,7 +5,10 @@ from typing import Literal
 from msgspec import Struct
 
 from perf_sarif.model.evidence import Resources
-from perf_sarif.model.findings import RANK, Finding, Level
+from perf_sarif.model.findings import RANK, Finding, Level, Location, Verdict
+
+VERSION = 1
+MOST_SHARDS = 256  # the largest matrix that GitHub Actions runs
 
 Status = Literal["analyzed", "failed", "skipped"]
 LaunchSource = Literal["declared", "recorded", "inferred", "source"]
@@ -25,6 +28,9 @@ class Variant(Struct, frozen=True):
     resources: Resources | None = None  # None if only the IR was needed
     matrix_units: tuple[str, ...] = ()
     failure: str | None = None
+    graded: Literal["none", "ir", "all"] = "none"  # which rules' verdicts on it were kept
+    can_run: bool = False
+    access_bytes: float | None = None  # per global load or store instruction, on average
 
 
 class LaunchSummary(Struct, frozen=True):
@@ -34,6 +40,12 @@ class LaunchSummary(Struct, frozen=True):
     origin: str
     arguments: tuple[Argument, ...]
     configs: int
+    labels: tuple[str, ...] = ()  # of every config, compiled or not
+    digests: tuple[str, ...] = ()
+    tuning: str = ""
+    guesses: tuple[tuple[str, str], ...] = ()
+    shape: str = ""
+    doubt: str = ""
 
 
 class Outcome(Struct, frozen=True):
@@ -42,6 +54,11 @@ class Outcome(Struct, frozen=True):
     reason: str | None = None
     launches: tuple[LaunchSummary, ...] = ()
     variants: tuple[Variant, ...] = ()
+    verdicts: tuple[Verdict, ...] = ()
+    unit: str = ""  # the file that was compiled, which differs from the kernel's if that is a header
+    statements: tuple[str, ...] = ()  # a digest of each one that loads, stores or multiplies matrices
+    levels: dict[str, Level | Literal["off"]] = {}  # what the config sets for this kernel
+    ignored: dict[str, str] = {}  # the rules that a comment on its head suppresses, with the reasons
 
 
 class Kernel(Struct, frozen=True):
@@ -53,6 +70,8 @@ class Kernel(Struct, frozen=True):
     launch: LaunchSource
     reason: str | None
     outcomes: tuple[Outcome, ...]
+    head: Location | None = None
+    remains: bool = False  # in a base: the head's file still names it
 
 
 class Stats(Struct, frozen=True):
@@ -62,14 +81,49 @@ class Stats(Struct, frozen=True):
     seconds: float = 0.0
 
 
+class Change(Struct, frozen=True):
+    """How one kernel differs from the base on one architecture, told by its most affected variant."""
+
+    kernel: str
+    path: str
+    line: int
+    architecture: str
+    what: str  # the variant's settings, or what became of the kernel
+    before: Variant | None = None
+    after: Variant | None = None
+    is_regression: bool = False
+
+
+class Comparison(Struct, frozen=True):
+    tools: dict[str, str]  # the base's
+    changes: tuple[Change, ...]
+    notices: tuple[str, ...]
+
+
+class Shard(Struct, frozen=True):
+    index: int  # from 1
+    count: int
+    plan: str = ""  # a digest of the whole scan's work, which its shards must agree on
+
+
 class Scan(Struct, frozen=True, kw_only=True):
-    version: int = 1
+    version: int = VERSION
     tools: dict[str, str]
     architectures: tuple[str, ...]
     kernels: tuple[Kernel, ...]
     findings: tuple[Finding, ...]
     notices: tuple[str, ...] = ()
     stats: Stats = Stats()
+    paths: tuple[str, ...] = (".",)  # what was scanned
+    flags: tuple[str, ...] = ()  # what followed each -W
+    min_level: Level = "warning"
+    comparison: Comparison | None = None
+    shard: Shard | None = None
+    base: "Scan | None" = None  # in a shard, its part of the base; they are compared once they are whole
+
+    @property
+    def all_notices(self) -> tuple[str, ...]:
+        return (*(self.comparison.notices if self.comparison else ()), *self.notices)
 
     def shown(self, min_level: Level) -> list[Finding]:
         """Return the findings that a report lists. A kernel that wasn't analysed always shows."""
@@ -77,6 +131,11 @@ class Scan(Struct, frozen=True, kw_only=True):
             finding
             for finding in self.findings
             if finding.suppressed is None
-            and finding.state != "fixed"
+            and not finding.in_base
             and (RANK[finding.level] >= RANK[min_level] or finding.rule == "kernel-not-analyzed")
         ]
+
+    def blamed(self, min_level: Level) -> list[Finding]:
+        """Return the findings that can fail a run: in a comparison, only the new and worse."""
+        grave = [] if self.base else [each for each in self.shown(min_level) if RANK[each.level] >= RANK[min_level]]
+        return [finding for finding in grave if finding.is_regression or not self.comparison]

@@ -36,8 +36,12 @@ def record(
     watch: bool = False,
     budget: int = DEFAULT_BUDGET,
     test_timeout: float = 60,
+    original: Path | None = None,
 ) -> Recording:
-    """Run each command on a pretend `target`, or with `watch` on the real GPU, whose architecture is then recorded."""
+    """Run each command on a pretend `target`, or with `watch` on the real GPU, whose architecture is then recorded.
+
+    If `root` is a copy of `original` at another commit, imports that lead into `original` go to the copy.
+    """
     root = root.resolve()
     sources = Sources(root)
     launches: list[Launch] = []
@@ -56,6 +60,7 @@ def record(
                 "watch": watch,
                 "test_timeout": test_timeout,
                 "target": target,
+                "original": original and str(original),
             }
             environment = _environment(python, spool, watch=watch) | {VARIABLE: msgspec.json.encode(settings).decode()}
             try:

@@ -6,6 +6,8 @@ import msgspec
 
 from perf_sarif.model.findings import Level, RuleInfo
 from perf_sarif.model.scan import Scan
+from perf_sarif.reports.annotations import render_annotations
+from perf_sarif.reports.markdown import render_markdown
 from perf_sarif.reports.sarif import render_sarif
 from perf_sarif.reports.text import render_text
 
@@ -20,5 +22,7 @@ FORMATS: dict[str, Renderer] = {
     "text": lambda scan, min_level, rules: render_text(scan, min_level).plain,
     "sarif": render_sarif,
     "json": render_json,
+    "markdown": lambda scan, min_level, rules: render_markdown(scan, min_level),
+    "github": lambda scan, min_level, rules: render_annotations(scan, min_level),
 }
-EXTENSIONS = {".txt": "text", ".sarif": "sarif", ".json": "json"}
+EXTENSIONS = {".txt": "text", ".sarif": "sarif", ".json": "json", ".md": "markdown"}

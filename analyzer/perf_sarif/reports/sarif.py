@@ -13,12 +13,13 @@ from perf_sarif.model.scan import Scan
 MOST_RESULTS = 25_000
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_BASELINE_STATES = {"new": "new", "worse": "updated", "unchanged": "unchanged"}
 # Brackets would make links, braces placeholders, and GitHub drops backticks.
 _ESCAPES = str.maketrans({"\\": "\\\\", "[": "\\[", "]": "\\]", "{": "(", "}": ")", "`": "'"})
 
 
 def render_sarif(scan: Scan, min_level: Level, rules: Mapping[str, RuleInfo]) -> str:
-    findings, notices = scan.shown(min_level), list(scan.notices)
+    findings, notices = scan.shown(min_level), list(scan.all_notices)
     if len(findings) > MOST_RESULTS:
         notices.append(f"Only the {MOST_RESULTS:,} most severe of {len(findings):,} results fit GitHub's limit.")
         findings = sorted(findings, key=lambda finding: -RANK[finding.level])[:MOST_RESULTS]
@@ -78,6 +79,7 @@ def _result(finding: Finding, rule_index: int) -> Any:
         message=_message(f"{finding.message} {finding.fix}".strip()),
         locations=[_location(Location(finding.path, finding.line, finding.column, finding.end_column))],
         code_flows=[om.CodeFlow(thread_flows=[om.ThreadFlow(locations=steps)])] if steps else None,
+        baseline_state=_BASELINE_STATES.get(finding.state or ""),
         partial_fingerprints={"perfSarif/v1": finding.fingerprint},
         properties={"kernels": list(finding.kernels), "architectures": list(finding.architectures)},
     )

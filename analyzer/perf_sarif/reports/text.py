@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
+from typing import get_args
 
 from rich.cells import cell_len
 from rich.text import Text
 
-from perf_sarif.model.findings import Finding, Level, Step
+from perf_sarif.model.findings import RANK, Finding, Level, State, Step
 from perf_sarif.model.scan import Scan
 
 _COLOURS = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
@@ -22,18 +24,24 @@ def _line(text: str) -> str:
     return re.sub(r"^(\s*)::", r"\1./::", printable(text))
 
 
+def listed(scan: Scan, min_level: Level) -> list[Finding]:
+    """Return the findings for a person to read. In a comparison, the old ones would bury the new."""
+    return [each for each in scan.shown(min_level) if each.state != "unchanged" or each.rule == "kernel-not-analyzed"]
+
+
 def render_text(scan: Scan, min_level: Level) -> Text:
     text = Text()
-    for finding in scan.shown(min_level):
+    for finding in listed(scan, min_level):
         _append_finding(text, finding)
-    for notice in scan.notices:
+    for notice in scan.all_notices:
         text.append("notice: ", "bold").append(printable(notice) + "\n")
     return text.append(summary(scan, min_level) + "\n", "bold")
 
 
 def _append_finding(text: Text, finding: Finding) -> None:
     text.append(_line(f"{finding.path}:{finding.line}:{finding.column}: "), "bold")
-    text.append(f"{finding.level}[{finding.rule}]", _COLOURS[finding.level]).append(f": {printable(finding.message)}\n")
+    text.append(f"{finding.level}[{finding.rule}]", _COLOURS[finding.level])
+    text.append(f" ({finding.state})" * bool(finding.state) + f": {printable(finding.message)}\n")
     source = printable(finding.source)[:_LONGEST_SOURCE_LINE]
     if source.strip():
         before, marked = source[: finding.column - 1], source[finding.column - 1 : finding.end_column - 1]
@@ -60,39 +68,56 @@ def _place(step: Step, finding: Finding) -> str:
     return f"line {step.location.line}: " if is_near else f"{step.location.path}:{step.location.line}  "
 
 
-def _count(number: int, noun: str) -> str:
+def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def tally(findings: Sequence[Finding]) -> str:
+    levels = Counter(finding.level for finding in findings)
+    return ", ".join(count(levels[level], level) for level in ("error", "warning", "note") if levels[level])
+
+
 def summary(scan: Scan, min_level: Level) -> str:
-    active = [finding for finding in scan.findings if finding.suppressed is None]
+    present = [finding for finding in scan.findings if not finding.in_base]
+    active = [finding for finding in present if finding.suppressed is None]
     levels = Counter(finding.level for finding in active)
-    found = ", ".join(_count(levels[level], level) for level in ("error", "warning", "note"))
+    found = ", ".join(count(levels[level], level) for level in ("error", "warning", "note"))
     if hidden := len(active) - len(scan.shown(min_level)):
         found += f" ({hidden:,} hidden; show them with --min-level note)"
-    if suppressed := len(scan.findings) - len(active):
+    if suppressed := len(present) - len(active):
         found += f"; {suppressed:,} suppressed"
-    lines = [found + "."]
+    lines = [found + ".", *_standing(scan, min_level)]
     lines += [_coverage(scan, architecture) for architecture in scan.architectures]
     sources = Counter(kernel.launch for kernel in scan.kernels if kernel.status == "analyzed")
     if sources:
         advice = ' Inferring means guessing dtypes and sizes; for exact ones, add --record "pytest tests".'
-        listed = ", ".join(f"{number:,} {source}" for source, number in sorted(sources.items()))
-        lines.append(f"Launches: {listed}.{advice * bool(sources['inferred'])}")
+        origins = ", ".join(f"{number:,} {source}" for source, number in sorted(sources.items()))
+        lines.append(f"Launches: {origins}.{advice * bool(sources['inferred'])}")
     tools, stats = ", ".join(f"{name} {version}" for name, version in scan.tools.items()), scan.stats
-    lines.append(f"{_count(stats.variants, 'variant')}, {stats.cached:,} cached, in {stats.seconds:.1f} s ({tools}).")
-    return "\n".join(lines)
+    lines.append(f"{count(stats.variants, 'variant')}, {stats.cached:,} cached, in {stats.seconds:.1f} s ({tools}).")
+    return "\n".join(map(_line, lines))
+
+
+def _standing(scan: Scan, min_level: Level) -> list[str]:
+    if scan.shard:
+        joins = "joins them" + " and compares them with the base" * bool(scan.base)
+        return [f"This is shard {scan.shard.index} of {scan.shard.count}; `perf-sarif report` {joins}."]
+    relevant = (each for each in scan.findings if each.suppressed is None and RANK[each.level] >= RANK[min_level])
+    states = Counter(each.state for each in relevant)
+    counts = ", ".join(f"{states[state]:,} {state}" for state in get_args(State))
+    hint = " The SARIF and the JSON list the unchanged." * bool(states["unchanged"])
+    return [f"Against the base: {counts}.{hint}"] * bool(scan.comparison)
 
 
 def _coverage(scan: Scan, architecture: str) -> str:
     outcomes = [each for kernel in scan.kernels for each in kernel.outcomes if each.architecture == architecture]
     statuses = Counter(outcome.status for outcome in outcomes)
     line = (
-        f"{architecture}: {statuses['analyzed']:,} of {_count(len(outcomes) - statuses['skipped'], 'kernel')} analysed"
+        f"{architecture}: {statuses['analyzed']:,} of {count(len(outcomes) - statuses['skipped'], 'kernel')} analysed"
     )
     variants = (variant for outcome in outcomes if outcome.status == "analyzed" for variant in outcome.variants)
     if failed := sum(variant.failure is not None for variant in variants):
-        line += f", less {_count(failed, 'variant')} that didn't compile (the JSON says why)"
+        line += f", less {count(failed, 'variant')} that didn't compile (the JSON says why)"
     if statuses["skipped"]:
         line += f"; {statuses['skipped']:,} more skipped as meant for other GPUs"
     return line + "."

@@ -3,11 +3,13 @@
 from dataclasses import dataclass, field
 
 from perf_sarif.config import Budget
+from perf_sarif.engine.cache import digest
 from perf_sarif.model.evidence import Evidence
 from perf_sarif.model.findings import RANK, Location, Observation
 from perf_sarif.model.plan import Failure, Job
 from perf_sarif.model.scan import Variant
 from perf_sarif.rules import RULES
+from perf_sarif.rules.traffic import ASSUMED_TRIPS
 from perf_sarif.targets import TARGETS
 
 Key = tuple[str, str, int]
@@ -69,8 +71,40 @@ class Examination:
                     sightings.setdefault((rule.id, frames[0].path, frames[0].line), Sighting(observation, frames))
         return sightings
 
-    def variant(self, trial: Trial, config: str) -> Variant:
+    def variant(self, trial: Trial, config: str, graded: Trial | None) -> Variant:
+        """`graded` is the trial as it was when its sightings became verdicts, if they did."""
         if isinstance(trial.result, Failure):
-            return Variant(trial.launch, config, failure=trial.result.message)
+            return Variant(trial.launch, config, failure=trial.result.message, graded="all" if graded else "none")
         units = tuple(sorted({dot.unit for dot in trial.result.dots}))
-        return Variant(trial.launch, config, trial.result.resources, units)
+        return Variant(
+            trial.launch,
+            config,
+            trial.result.resources,
+            units,
+            graded="none" if graded is None else "all" if graded.backend else "ir",
+            can_run=trial.can_run,
+            access_bytes=_access_bytes(trial.result),
+        )
+
+    def statements(self) -> tuple[str, ...]:
+        """Name the statements that move or multiply tiles, so that a comparison can tell old ones from new."""
+        sites = {
+            (trial.launch, op.site)
+            for trial in self.trials.values()
+            if isinstance(trial.result, Evidence)
+            for op in (*(each.op for each in trial.result.dots), *(each.op for each in trial.result.accesses))
+        }
+        return tuple(sorted({statement(self.job.locate(launch, site)[0]) for launch, site in sites}))
+
+
+def statement(place: Location) -> str:
+    return digest(place.anchor or place.text.strip())[:8]
+
+
+def _access_bytes(evidence: Evidence) -> float | None:
+    moved = [
+        (each.per_thread * each.element_bytes * ASSUMED_TRIPS**each.loop_depth, each.width)
+        for each in evidence.accesses
+        if each.width and each.per_thread
+    ]
+    return round(sum(size for size, _ in moved) / sum(size / width for size, width in moved), 1) if moved else None

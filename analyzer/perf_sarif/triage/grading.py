@@ -1,11 +1,12 @@
 """Decides how far each observation can be trusted, compiling more variants only where that settles it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+
+from msgspec.structs import replace
 
 from perf_sarif.config import Budget
 from perf_sarif.model.evidence import Evidence
-from perf_sarif.model.findings import RANK, Level, Location, Observation, Step
+from perf_sarif.model.findings import RANK, Level, Location, Observation, Step, Verdict
 from perf_sarif.model.plan import Failure, Job, Launch
 from perf_sarif.model.scan import LaunchSummary, Outcome, Status
 from perf_sarif.rules import RULES
@@ -15,34 +16,14 @@ from perf_sarif.triage.examination import Examination, Key, Sighting, Trial
 _LISTED = 3
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """A finding for one kernel on one architecture."""
-
-    job: Job
-    rule: str
-    level: Level
-    frames: Sequence[Location]  # innermost first
-    message: str
-    fix: str
-    flow: tuple[Step, ...] = ()
-    extent: str = ""  # which of the kernel's configs have it
-
-
-@dataclass(frozen=True)
-class Result:
-    job: Job
-    outcome: Outcome
-    verdicts: list[Verdict]
-    cached: int = 0
-
-
-def examine(job: Job, budget: Budget, all_configs: bool) -> Result:
-    launches = job.launches()
+def examine(
+    job: Job, launches: Sequence[Launch] | Failure, budget: Budget, all_configs: bool, shared: Collection[str] | None
+) -> tuple[Outcome, int]:
+    """Grade a job, and count its cached variants. `shared` holds its digests on the other side of a comparison."""
     if isinstance(launches, Failure):
-        verdicts = [] if launches.kind == "foreign" else [_not_analyzed(job, launches, [job.head])]
-        return Result(job, Outcome(job.architecture, _status(launches), launches.message), verdicts)
-    return _Grader(Examination(job, budget), launches).grade(all_configs)
+        verdicts = () if launches.kind == "foreign" else (_not_analyzed(job, launches, [job.head]),)
+        return Outcome(job.architecture, _status(launches), launches.message, verdicts=verdicts), 0
+    return _Grader(Examination(job, budget), launches).grade(all_configs, shared)
 
 
 def _status(failure: Failure) -> Status:
@@ -52,14 +33,14 @@ def _status(failure: Failure) -> Status:
 def _not_analyzed(job: Job, failure: Failure, frames: list[Location]) -> Verdict:
     where = "" if frames[0] == job.head else f", at {frames[0].path}:{frames[0].line}"
     message = f"{job.name} wasn't analysed on {job.architecture}: {failure.message}{where}."
-    return Verdict(job, "kernel-not-analyzed", "note", [job.head], message, failure.remedy)
+    return Verdict("kernel-not-analyzed", "note", job.head, message, failure.remedy)
 
 
 class _Grader:
     def __init__(self, examination: Examination, launches: Sequence[Launch]) -> None:
         self._exam, self._job, self._launches = examination, examination.job, launches
 
-    def grade(self, all_configs: bool) -> Result:
+    def grade(self, all_configs: bool, shared: Collection[str] | None) -> tuple[Outcome, int]:
         survey = [
             trial
             for index, launch in enumerate(self._launches)
@@ -68,6 +49,9 @@ class _Grader:
         ]
         if not any(isinstance(trial.result, Evidence) for trial in survey):
             survey += [self._first_to_run(index) for index, each in enumerate(self._launches) if each.on_demand]
+        survey += self._changed(shared) if shared else ()
+        graded = {(trial.launch, trial.config): trial for trial in survey}
+        survey = list(graded.values())
         verdicts = [*self._failures(survey)]
         # A config that can't run says nothing about speed, as long as another can.
         runnable = {trial.launch for trial in survey if trial.can_run}
@@ -79,9 +63,17 @@ class _Grader:
                 is_moot = not trial.can_run and trial.launch in runnable and sighting.observation.level != "error"
                 is_effect = strongest.get((RULES[key[0]].effect_of, *key[1:]), -1) >= RANK[sighting.observation.level]
                 if not is_moot and not is_effect:
-                    verdicts.append(self._verdict(trial, key, sighting))
-        trials = sorted(self._exam.trials.values(), key=lambda each: (each.launch, each.config))
-        return Result(self._job, self._outcome(trials), verdicts, sum(trial.cached for trial in trials))
+                    verdicts.append((trial, self._verdict(trial, key, sighting)))
+        return self._outcome(graded, verdicts), sum(trial.cached for trial in self._exam.trials.values())
+
+    def _changed(self, shared: Collection[str]) -> Iterator[Trial]:
+        """Compile the configs that the other side lacks. An edit to them all shows in one launch's worth."""
+        is_first = True
+        for index, launch in enumerate(self._launches):
+            changed = [config for config, each in enumerate(launch.digests) if each not in shared]
+            if changed and not launch.on_demand and (is_first or len(changed) < len(launch.configs)):
+                is_first = False
+                yield from (self._exam.trial(index, config) for config in changed)
 
     def _survey(self, launch: int, all_configs: bool) -> Iterator[Trial]:
         """Compile up to the first config that can run and, for a kernel's first launch, look at the heaviest."""
@@ -113,10 +105,17 @@ class _Grader:
         doubt = self._doubt(trial, key, observation)
         extent = self._extent(trial.launch, key)
         is_repeated = doubt.endswith("avoids it.") and " fit " in extent
-        message = " ".join(filter(None, (observation.message, "" if is_repeated else doubt, extent)))
-        level = "note" if doubt else observation.level
-        flow = self._flow(trial, launch, sighting)
-        return Verdict(self._job, key[0], level, sighting.frames, message, observation.fix, flow, extent)
+        return Verdict(
+            key[0],
+            "note" if doubt else observation.level,
+            sighting.frames[0],
+            observation.message,
+            observation.fix,
+            self._flow(trial, launch, sighting),
+            caveat=" ".join(filter(None, ("" if is_repeated else doubt, extent))),
+            extent=extent,
+            observed=observation.level,
+        )
 
     def _doubt(self, trial: Trial, key: Key, observation: Observation) -> str:
         """Say why an observation can't be more than a note. The cheapest tests come first."""
@@ -185,7 +184,7 @@ class _Grader:
             steps.append(Step(clue.kind, place, clue.message))
         return tuple(steps)
 
-    def _failures(self, survey: list[Trial]) -> Iterator[Verdict]:
+    def _failures(self, survey: list[Trial]) -> Iterator[tuple[Trial, Verdict]]:
         job = self._job
         compiled = {trial.launch for trial in survey if isinstance(trial.result, Evidence)}
         failed = [(trial, trial.result) for trial in survey if isinstance(trial.result, Failure)]
@@ -199,24 +198,48 @@ class _Grader:
                 message = f"{job.name} doesn't compile for {job.architecture}{scope}: {failure.message}."
                 start = Step("launch", launch.site, f"{launch.tuning or 'the default options'} ({launch.origin})")
                 flow = (start, *(Step("source", frame, failure.message) for frame in reversed(frames)))
-                yield Verdict(
-                    job, "compile-failure", "error" if is_certain else "note", frames, message, failure.remedy, flow
-                )
+                level: Level = "error" if is_certain else "note"
+                yield trial, Verdict("compile-failure", level, frames[0], message, failure.remedy, flow)
         if not compiled and all(failure.kind == "unanalyzed" for _, failure in failed):
             trial, failure = failed[0]
-            yield _not_analyzed(job, failure, job.locate(trial.launch, failure.site))
+            yield trial, _not_analyzed(job, failure, job.locate(trial.launch, failure.site))
 
-    def _outcome(self, trials: list[Trial]) -> Outcome:
-        launches = tuple(
-            LaunchSummary(each.source, each.site.path, each.site.line, each.origin, each.arguments, len(each.configs))
-            for each in self._launches
+    def _outcome(self, graded: dict[tuple[int, int], Trial], verdicts: list[tuple[Trial, Verdict]]) -> Outcome:
+        trials = dict(sorted(self._exam.trials.items()))
+        indices = {key: index for index, key in enumerate(trials)}
+        outcome = Outcome(
+            self._job.architecture,
+            "analyzed",
+            launches=tuple(map(_summary, self._launches)),
+            variants=tuple(
+                self._exam.variant(each, self._launches[each.launch].configs[each.config], graded.get(key))
+                for key, each in trials.items()
+            ),
+            verdicts=tuple(replace(each, variant=indices[trial.launch, trial.config]) for trial, each in verdicts),
+            statements=self._exam.statements(),
         )
-        variants = tuple(self._exam.variant(each, self._launches[each.launch].configs[each.config]) for each in trials)
-        failures = [trial.result for trial in trials if isinstance(trial.result, Failure)]
+        failures = [trial.result for trial in trials.values() if isinstance(trial.result, Failure)]
         if len(failures) < len(trials):
-            return Outcome(self._job.architecture, "analyzed", None, launches, variants)
+            return outcome
         failure = min(failures, key=lambda each: ("rejected", "foreign", "unanalyzed").index(each.kind))
-        return Outcome(self._job.architecture, _status(failure), failure.message, launches, variants)
+        return replace(outcome, status=_status(failure), reason=failure.message)
+
+
+def _summary(launch: Launch) -> LaunchSummary:
+    return LaunchSummary(
+        launch.source,
+        launch.site.path,
+        launch.site.line,
+        launch.origin,
+        launch.arguments,
+        len(launch.configs),
+        launch.configs,
+        launch.digests,
+        launch.tuning,
+        launch.guesses,
+        launch.shape,
+        launch.doubt,
+    )
 
 
 def _contrast(holding: Launch, other: Launch) -> str:

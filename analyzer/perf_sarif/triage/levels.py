@@ -16,11 +16,12 @@ _ALWAYS_NOTES = ("kernel-not-analyzed", "compiler-remark", "low-occupancy")
 class WarningFlags:
     all_errors: bool = False
     rules: dict[str, RuleLevel] = field(default_factory=dict)
+    words: tuple[str, ...] = ()
 
     @classmethod
     def parse(cls, flags: Sequence[str]) -> "WarningFlags":
         """Read what follows each -W."""
-        parsed = cls()
+        parsed = cls(words=tuple(flags))
         settings: dict[str, dict[str, RuleLevel]] = {
             "no-perf-warnings": {rule.id: "off" for rule in RULES.values() if rule.is_performance}
         }

@@ -3,110 +3,105 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from typing import NamedTuple
 
-from perf_sarif.config import Config
-from perf_sarif.model.findings import RANK, Finding
+from msgspec.structs import replace
+
+from perf_sarif.model.findings import RANK, Finding, Level, State, Verdict
 from perf_sarif.model.scan import Kernel, LaunchSource, Status
 from perf_sarif.triage.examination import Key
-from perf_sarif.triage.grading import Result, Verdict
 from perf_sarif.triage.levels import WarningFlags
-from perf_sarif.triage.suppression import Suppressions
 
 _BEST_STATUS: tuple[Status, ...] = ("analyzed", "failed", "skipped")
 _BEST_SOURCE: tuple[LaunchSource, ...] = ("declared", "recorded", "inferred", "source")
+_PREVAILING_STATE: tuple[State | None, ...] = ("unchanged", "worse", "unknown", "new", "fixed", None)
 
 
-def without_superseded(results: Sequence[Result]) -> list[Result]:
-    """Drop the word that a kernel wasn't analysed, where another translation unit had it on that architecture."""
-
-    def subject(result: Result) -> object:
-        return result.job.head.path, result.job.head.line, result.job.name, result.job.architecture
-
-    analysed = {subject(each) for each in results if each.outcome.status == "analyzed"}
-    return [each for each in results if each.outcome.launches or subject(each) not in analysed]
+class _Entry(NamedTuple):
+    kernel: str
+    architecture: str
+    level: Level
+    verdict: Verdict
 
 
-def merge_kernels(results: Iterable[Result]) -> tuple[Kernel, ...]:
-    groups: dict[tuple[str, int, str, str], list[Result]] = defaultdict(list)
-    for result in results:
-        job = result.job
-        groups[job.head.path, job.head.line, job.name, job.language].append(result)
+def merge_kernels(parts: Iterable[Kernel], architectures: Sequence[str]) -> tuple[Kernel, ...]:
+    """Gather each kernel's outcomes, in an order that doesn't depend on how the work was shared out."""
+    groups: dict[tuple[str, int, str, str], list[Kernel]] = defaultdict(list)
+    for part in parts:
+        groups[part.path, part.line, part.name, part.language].append(part)
     kernels = []
-    for (path, line, name, language), group in sorted(groups.items()):
-        outcomes = tuple(result.outcome for result in group)
+    for _, group in sorted(groups.items()):
+        outcomes = [outcome for part in group for outcome in part.outcomes]
+        # It is no news that one translation unit couldn't have a kernel that another had.
+        analysed = {each.architecture for each in outcomes if each.status == "analyzed"}
+        outcomes = [each for each in outcomes if each.launches or each.architecture not in analysed]
+        outcomes.sort(key=lambda each: (architectures.index(each.architecture), each.unit))
         best = min(outcomes, key=lambda outcome: _BEST_STATUS.index(outcome.status))
         sources = [launch.source for outcome in outcomes for launch in outcome.launches]
         source = min(sources or _BEST_SOURCE[2:], key=_BEST_SOURCE.index)
-        kernels.append(Kernel(name, path, line, language, best.status, source, best.reason, outcomes))
+        kernels.append(
+            replace(group[0], status=best.status, launch=source, reason=best.reason, outcomes=tuple(outcomes))
+        )
     return tuple(kernels)
 
 
-def merge_findings(
-    verdicts: Iterable[Verdict], config: Config, flags: WarningFlags, suppressions: Suppressions
-) -> tuple[Finding, ...]:
-    groups: dict[Key, list[tuple[Verdict, str | None]]] = defaultdict(list)
-    for verdict in verdicts:
-        place = verdict.frames[0]
-        level = flags.level(verdict.rule, verdict.level, config.levels_for(verdict.job.head.path, verdict.job.name))
-        if level is not None:
-            groups[verdict.rule, place.path, place.line].append(
-                (replace(verdict, level=level), _reason(verdict, suppressions))
-            )
+def merge_findings(kernels: Sequence[Kernel], architectures: Sequence[str], flags: WarningFlags) -> tuple[Finding, ...]:
+    groups: dict[Key, list[_Entry]] = defaultdict(list)
+    outcomes = [(kernel.name, outcome) for kernel in kernels for outcome in kernel.outcomes]
+    for name, outcome in sorted(outcomes, key=lambda each: architectures.index(each[1].architecture)):
+        for verdict in outcome.verdicts:
+            graded = "warning" if verdict.loss and verdict.level == "note" else verdict.level
+            if level := flags.level(verdict.rule, graded, outcome.levels):
+                key = verdict.rule, verdict.place.path, verdict.place.line
+                groups[key].append(_Entry(name, outcome.architecture, level, verdict))
     findings = []
     seen: Counter[str] = Counter()
     for (rule, path, _), group in sorted(groups.items(), key=lambda item: (*item[0][1:], item[0][0])):
-        active = [verdict for verdict, reason in group if reason is None]
-        identity = f"{rule}\n{path}\n{group[0][0].frames[0].anchor}"
+        identity = f"{rule}\n{path}\n{group[0].verdict.place.anchor}"
         seen[identity] += 1
         fingerprint = hashlib.sha256(f"{identity}\n{seen[identity]}".encode()).hexdigest()[:20]
-        findings.append(
-            _finding(active or [verdict for verdict, _ in group], fingerprint, None if active else group[0][1])
-        )
+        findings.append(_finding([each for each in group if each.verdict.suppressed is None] or group, fingerprint))
     return tuple(findings)
 
 
-def _reason(verdict: Verdict, suppressions: Suppressions) -> str | None:
-    places = [(frame.path, range(frame.line, frame.line + 1)) for frame in verdict.frames]
-    reasons = (
-        suppressions.reason(verdict.rule, *place)
-        for place in (*places, (verdict.job.head.path, verdict.job.head_lines))
-    )
-    return next((reason for reason in reasons if reason is not None), None)
-
-
-def _finding(verdicts: Sequence[Verdict], fingerprint: str, suppressed: str | None) -> Finding:
-    top = max(RANK[verdict.level] for verdict in verdicts)
-    peers = [verdict for verdict in verdicts if RANK[verdict.level] == top]
+def _finding(entries: Sequence[_Entry], fingerprint: str) -> Finding:
+    # What a change broke speaks for the line, and an old fault there neither hides it nor is blamed on it.
+    broken = [each for each in entries if each.verdict.state in ("new", "worse") and each.level != "note"]
+    top = max(RANK[each.level] for each in broken or entries)
+    peers = [each for each in broken or entries if RANK[each.level] == top]
     main = peers[0]  # the first architecture, with the most typical launch and its healthiest config
-    architectures = tuple(dict.fromkeys(verdict.job.architecture for verdict in peers))
-    kernels = tuple(dict.fromkeys(verdict.job.name for verdict in peers))
-    message = main.message
+    architectures = tuple(dict.fromkeys(each.architecture for each in peers))
+    kernels = tuple(dict.fromkeys(each.kernel for each in peers))
+    verdict, place = main.verdict, main.verdict.place
+    message = " ".join(filter(None, (verdict.message, verdict.loss, verdict.caveat)))
     elsewhere = {
-        each.job.architecture: each
-        for each in reversed([*peers, *verdicts])
-        if each.job.architecture != architectures[0]
+        each.architecture: each for each in reversed([*peers, *entries]) if each.architecture != architectures[0]
     }
     for architecture, other in sorted(elsewhere.items()):
-        message += f" Also on {architecture}" + (f", as a {other.level}" if other.level != main.level else "")
-        message += f": {other.extent[0].lower()}{other.extent[1:]}" if other.extent not in ("", main.extent) else "."
+        extent = other.verdict.extent
+        article = "an" if other.level == "error" else "a"
+        message += f" Also on {architecture}" + f", as {article} {other.level}" * (other.level != main.level)
+        message += f": {extent[0].lower()}{extent[1:]}" if extent not in ("", verdict.extent) else "."
     if kernels[1:]:
         message += f" It affects {', '.join(kernels[:3])}" + (f" and {len(kernels) - 3} more." if kernels[3:] else ".")
-    place = main.frames[0]
+    state = min((each.verdict.state for each in entries), key=_PREVAILING_STATE.index)
+    if broken:
+        state = "worse" if state in ("unchanged", "worse") else "new"
     return Finding(
-        rule=main.rule,
+        rule=verdict.rule,
         level=main.level,
         path=place.path,
         line=place.line,
         column=place.column,
         end_column=place.end_column,
         source=place.text,
-        kernel=main.job.name,
+        kernel=main.kernel,
         message=message,
-        fix=main.fix,
-        flow=main.flow,
+        fix=verdict.fix,
+        flow=verdict.flow,
         kernels=kernels,
         architectures=architectures,
         fingerprint=fingerprint,
-        suppressed=suppressed,
+        suppressed=verdict.suppressed,
+        state=state,
     )

@@ -4,7 +4,12 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from perf_sarif.errors import unknown_name
+from perf_sarif.model.findings import Verdict
+from perf_sarif.model.plan import Job
+from perf_sarif.model.scan import Outcome
 
 _MARK = re.compile(r"(?:#|//|/\*|!)\s*perf-sarif:\s*(.*)")
 _IGNORE = re.compile(r"ignore\[([^\]]*)\]\s*(.*)")
@@ -21,6 +26,19 @@ class Suppressions:
             file = self._root / path
             self._files[path] = file.read_text("utf-8-sig", "replace").split("\n") if file.is_file() else []
         return self._files[path]
+
+    def applied(self, outcome: Outcome, job: Job) -> Outcome:
+        """Note the comments that speak for a job: on a verdict's line, on a call that leads there, or on the head."""
+        reasons = {rule: self.reason(rule, job.head.path, job.head_lines) for rule in self._rule_ids}
+        ignored = {rule: reason for rule, reason in reasons.items() if reason is not None}
+
+        def reason(verdict: Verdict) -> str | None:
+            places = [verdict.place, *(step.location for step in reversed(verdict.flow) if step.kind == "source")]
+            found = (self.reason(verdict.rule, each.path, range(each.line, each.line + 1)) for each in places)
+            return next((each for each in found if each is not None), ignored.get(verdict.rule))
+
+        verdicts = tuple(replace(each, suppressed=reason(each)) for each in outcome.verdicts)
+        return replace(outcome, verdicts=verdicts, ignored=ignored)
 
     def reason(self, rule: str, path: str, lines: range) -> str | None:
         """Return the reason in a comment for `rule` on these lines, or in the comments just above them."""

@@ -68,7 +68,11 @@ class TritonJob:
             return self.planned
         self.planned = [launch if launch.on_demand else self._repaired(launch) for launch in self.planned]
         self.planned = [self._changed(each, self._repairs) if each.on_demand else each for each in self.planned]
-        return [launch.described() for launch in self.planned]
+        return [msgspec.structs.replace(each.described(), digests=self._digests(each)) for each in self.planned]
+
+    def _digests(self, launch: PackedLaunch) -> tuple[str, ...]:
+        code = digest(launch.bundle.units, launch.positional)
+        return tuple(digest(code, config)[:12] for config in launch.configs)
 
     def _request(self, launch: PackedLaunch, config: int) -> dict[str, Any]:
         has_guessed_tiles = any(

@@ -141,7 +141,9 @@ def gather(request: Request, python: Path, files: Sequence[str]) -> tuple[list[r
     groups = [recording.read(Path(file)) for file in files]
     problems = []
     for target, (folder, command) in itertools.product(request.targets, request.commands):
-        made = recording.record([command], root=request.launch_root, cwd=folder, python=python, target=target)
+        made = recording.record(
+            [command], root=request.launch_root, cwd=folder, python=python, target=target, original=request.original
+        )
         groups.append(made.launches)
         problems += [describe(problem) for problem in (*made.problems, *made.cut_short)]
     return list(recording.merge(*groups)), problems

@@ -17,6 +17,7 @@ class Settings:
     watch: bool
     test_timeout: float
     target: SimpleNamespace  # the fields of a Target
+    original: str | None  # the work tree, if the root is a copy of it at another commit
 
 
 @functools.cache

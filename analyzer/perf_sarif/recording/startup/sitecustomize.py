@@ -15,6 +15,7 @@ def _run(spec: importlib.machinery.ModuleSpec | None) -> None:
 _here = Path(__file__).parent
 sys.path[:] = [entry for entry in sys.path if Path(entry) != _here]
 _run(importlib.util.spec_from_file_location("_perf_sarif_probe", _here.parent / "probe" / "__init__.py"))
+importlib.import_module("_perf_sarif_probe.redirection").install()
 importlib.import_module("_perf_sarif_probe.imports").install()
 # Python runs only the first sitecustomize on the path, and the user may have one too.
 _run(importlib.machinery.PathFinder.find_spec("sitecustomize"))

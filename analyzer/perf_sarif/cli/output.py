@@ -1,0 +1,68 @@
+"""The options and the ending that `scan` and `report` share: reports out, and an exit code."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+from rich.console import Console
+
+from perf_sarif.cli.settings import options
+from perf_sarif.errors import ScanError, UsageError, unknown_name
+from perf_sarif.files import write_atomically
+from perf_sarif.model.scan import Scan
+from perf_sarif.reports import EXTENSIONS, FORMATS
+from perf_sarif.reports.text import render_text
+from perf_sarif.rules import RULES
+
+
+def _check_extensions(context: click.Context, option: click.Parameter, paths: Sequence[Path]) -> Sequence[Path]:
+    for path in paths:
+        if path.suffix.lower() not in EXTENSIONS:
+            raise UsageError(f"-o {path}: {unknown_name('extension', path.suffix, EXTENSIONS)}")
+    return paths
+
+
+output_options = options(
+    click.option(
+        "-o",
+        "--output",
+        "outputs",
+        multiple=True,
+        type=click.Path(dir_okay=False, path_type=Path),
+        callback=_check_extensions,
+        help=f"Also write a report; the extension picks the format: {', '.join(EXTENSIONS)}.",
+    ),
+    click.option(
+        "--format", "format_name", type=click.Choice(list(FORMATS)), default="text", help="For standard output."
+    ),
+    click.option("--min-level", type=click.Choice(["note", "warning", "error"]), help="The least level to report."),
+    click.option(
+        "-W", "warnings", multiple=True, metavar="FLAG", help="-Werror, -Werror=RULE, -Wno-RULE, -Wno-perf-warnings."
+    ),
+    click.option(
+        "--baseline",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        metavar="SCAN.json",
+        help="Compare with a stored scan.",
+    ),
+    click.option("--allow-empty", is_flag=True, help="Succeed even if no kernel was analysed."),
+)
+
+
+def finish(result: Scan, format_name: str, outputs: Sequence[Path], allow_empty: bool) -> int:
+    rules = {rule.id: rule.info() for rule in RULES.values()}
+    for path in outputs:
+        try:
+            write_atomically(path, FORMATS[EXTENSIONS[path.suffix.lower()]](result, result.min_level, rules).encode())
+        except OSError as error:
+            raise ScanError(f"can't write {path}: {error.strerror}.") from error
+    if format_name == "text":
+        Console(soft_wrap=True).print(render_text(result, result.min_level), end="")
+    else:
+        click.echo(FORMATS[format_name](result, result.min_level, rules).encode(), nl=False)
+    if result.blamed("error"):
+        return 1
+    if not (allow_empty or result.shard or any(kernel.status == "analyzed" for kernel in result.kernels)):
+        what = "no kernel was analysed" if result.kernels else "no kernel was found"
+        raise ScanError(f"{what}. If that is expected, pass --allow-empty.")
+    return 0

@@ -1,0 +1,30 @@
+"""`perf-sarif report`."""
+
+from pathlib import Path
+
+import click
+from msgspec.structs import replace
+
+from perf_sarif.cli.output import finish, output_options
+from perf_sarif.cli.stored import read_baseline, read_scan
+from perf_sarif.model.findings import Level
+from perf_sarif.triage.conclusion import conclude, join
+from perf_sarif.triage.levels import WarningFlags
+
+
+@click.command()
+@click.argument("scans", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@output_options
+def report(
+    scans: tuple[Path, ...],
+    outputs: tuple[Path, ...],
+    format_name: str,
+    min_level: Level | None,
+    warnings: tuple[str, ...],
+    baseline: Path | None,
+    allow_empty: bool,
+) -> int:
+    """Join stored SCANS or shards, compare them, and write them in any format."""
+    scan = join([read_scan(path) for path in scans])
+    scan = replace(scan, min_level=min_level or scan.min_level, base=read_baseline(baseline) if baseline else scan.base)
+    return finish(conclude(scan, WarningFlags.parse([*scan.flags, *warnings])), format_name, outputs, allow_empty)

@@ -1,0 +1,112 @@
+"""A summary for a pull request or a job: what got worse, how the kernels changed, and what was covered."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from perf_sarif.model.evidence import Resources
+from perf_sarif.model.findings import RANK, Finding, Level
+from perf_sarif.model.scan import Change, Scan, Variant
+from perf_sarif.reports.text import count, listed, printable, summary, tally
+
+MOST_BYTES = 1_000_000  # GitHub drops a summary over 1 MiB whole
+
+_SECTIONS = 8
+_LONGEST_TEXT = 2000
+# An underscore inside a word is no emphasis, and a colon or dot matters only where it would make a link or an emoji.
+_SPECIAL = re.compile(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])|:(?=[^\s\d])|(?<=www)\.", re.IGNORECASE)
+_FIGURES: dict[str, Callable[[Resources], str]] = {
+    "Registers": lambda used: str(used.registers),
+    "Spills (bytes)": lambda used: f"{used.spill_bytes:,}",
+    "Shared memory (bytes)": lambda used: f"{used.shared_bytes:,}",
+    "Occupancy": lambda used: f"{used.occupancy:.0%}",
+}
+
+
+def render_markdown(scan: Scan, min_level: Level) -> str:
+    sections = _comparison(scan, min_level) if scan.comparison else _plain(scan, min_level)
+    return "\n\n".join(filter(None, (*sections, *_coverage(scan, min_level)))) + "\n"
+
+
+def _text(text: str) -> str:
+    """Keep users' text from becoming markup, a link or a mention."""
+    short = printable(text)[:_LONGEST_TEXT] + "…" * (len(text) > _LONGEST_TEXT)
+    return _SPECIAL.sub(r"\\\g<0>", short).replace("@", "@&#8288;")
+
+
+def _section(title: str, items: Sequence[str], header: str = "", separator: str = "\n") -> str:
+    """Join as many items as fit a section's share of the limit."""
+    room, kept = MOST_BYTES // _SECTIONS, []
+    for item in items:
+        if (room := room - len((item + separator).encode())) < 0:
+            break
+        kept.append(item)
+    more = f"\n\n{len(items) - len(kept):,} more are in the JSON report." * (len(kept) < len(items))
+    return f"### {title}\n\n{header}{separator.join(kept)}{more}" if items else ""
+
+
+def _plain(scan: Scan, min_level: Level) -> Iterator[str]:
+    findings = [each for each in listed(scan, min_level) if each.rule != "kernel-not-analyzed"]
+    yield f"## perf-sarif: {tally(findings) or 'no findings'}"
+    yield _section("Findings", [_detailed(each) for each in _gravest_first(findings)], separator="\n\n")
+
+
+def _comparison(scan: Scan, min_level: Level) -> Iterator[str]:
+    assert scan.comparison
+    regressions = scan.blamed(min_level)
+    yield f"## perf-sarif: {f'{tally(regressions)}, new or worse' if regressions else 'nothing new or worse'}"
+    yield _section("New or worse", [_detailed(each) for each in _gravest_first(regressions)], separator="\n\n")
+    columns = ["Kernel", "Architecture", "Variant", *_FIGURES, "Matrix instruction"]
+    header = f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|\n"
+    yield _section("Changed kernels", [_row(each) for each in scan.comparison.changes], header)
+    relevant = [each for each in scan.findings if each.suppressed is None and RANK[each.level] >= RANK[min_level]]
+    for state, title in (("fixed", "Fixed"), ("unknown", "Couldn't be compared")):
+        yield _section(title, [_brief(each) for each in relevant if each.state == state])
+
+
+def _coverage(scan: Scan, min_level: Level) -> Iterator[str]:
+    yield _section("Coverage", [f"- {_text(line)}" for line in summary(scan, min_level).split("\n")])
+    missed = [each for each in scan.shown(min_level) if each.rule == "kernel-not-analyzed"]
+    yield _section(f"Not analysed: {count(len(missed), 'kernel')}", [_brief(each) for each in missed])
+    yield _section("Notices", [f"- {_text(notice)}" for notice in scan.all_notices])
+
+
+def _gravest_first(findings: Sequence[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda each: -RANK[each.level])
+
+
+def _place(path: str, line: int) -> str:
+    return f"{_text(path)}:{line}"
+
+
+def _brief(finding: Finding) -> str:
+    where = _place(finding.path, finding.line) + " of the base" * finding.in_base
+    return f"- `{finding.rule}` at {where}: {_text(finding.message)}"
+
+
+def _detailed(finding: Finding) -> str:
+    label = f"{finding.state or ''} {finding.level}".strip().capitalize()
+    steps = [
+        f"- {step.kind}, at {_place(step.location.path, step.location.line)}: {_text(step.message)}"
+        for step in finding.flow
+    ]
+    parts = [
+        f"**{label}** `{finding.rule}` at {_place(finding.path, finding.line)}: {_text(finding.message)}",
+        f"    {finding.line} | {printable(finding.source).strip()[:_LONGEST_TEXT]}" * bool(finding.source.strip()),
+        f"Fix: {_text(finding.fix)}" * bool(finding.fix),
+        *(["<details><summary>How it came about</summary>", "\n".join(steps), "</details>"] if steps else []),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _row(change: Change) -> str:
+    sides = [_figures(each) for each in (change.before, change.after)]
+    figures = [before if before == after else f"{before} → {after}" for before, after in zip(*sides, strict=True)]
+    name = f"{_text(change.kernel)} ({_place(change.path, change.line)})"
+    cells = [f"**{name}**" if change.is_regression else name, change.architecture, _text(change.what), *figures]
+    return f"| {' | '.join(cells)} |"
+
+
+def _figures(variant: Variant | None) -> list[str]:
+    used = variant and variant.resources
+    units = (", ".join(variant.matrix_units) or "none") if variant and not variant.failure else "n/a"
+    return [*(figure(used) if used else "n/a" for figure in _FIGURES.values()), units]
