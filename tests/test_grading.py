@@ -30,7 +30,7 @@ def test_a_finding_that_survives_every_guess_is_a_warning(workspace):
 
 def test_a_finding_that_one_config_avoids_is_a_note(workspace):
     workspace.kernels(tuned((32, 64, 64, 3), (64, 64, 64, 3)), MATMUL, RUN)
-    finding = workspace.scan().only("legacy-mma")
+    finding = workspace.scan("--all-configs").only("legacy-mma")
     assert finding.level == "note"
     assert "The config BM=64 avoids it. It shows in 1 of the 2 configs compiled." in finding.message
 
