@@ -1,6 +1,6 @@
 import pytest
 
-from support import Workspace
+from support import CUDA_HOME, Workspace
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -10,6 +10,9 @@ def own_environment(tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("VIRTUAL_ENV", raising=False)
         patch.delenv("CONDA_PREFIX", raising=False)
+        # The tests assert what the pinned compilers do, so the machine's own must not win.
+        patch.setenv("CUDA_HOME", str(CUDA_HOME))
+        patch.delenv("ROCM_PATH", raising=False)
         yield
 
 

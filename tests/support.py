@@ -1,6 +1,7 @@
 """A scratch project to run the real command line in, and the kernels that several tests share."""
 
 import os
+import sysconfig
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from perf_sarif.model.scan import Scan
 from perf_sarif.targets import TARGETS
 
 REPOSITORY = Path(__file__).resolve().parent.parent
+CUDA_HOME = Path(sysconfig.get_path("purelib"), "nvidia/cu13")
 
 IMPORTS = "import torch\nimport triton\nimport triton.language as tl\n"
 

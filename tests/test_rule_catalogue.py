@@ -6,12 +6,14 @@ from support import REPOSITORY
 
 @pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
 def test_the_slow_example_has_the_finding_and_the_fixed_one_does_not(workspace, rule):
-    workspace.write("slow.py", rule.example.slow)
-    workspace.write("fixed.py", rule.example.fixed)
+    slow, fixed = (name + rule.example.suffix for name in ("slow", "fixed"))
+    workspace.write(slow, rule.example.slow)
+    workspace.write(fixed, rule.example.fixed)
+    workspace.write("perf-sarif.toml", f"[[compile]]\nflags = {list(rule.example.flags)}")
     result = workspace.scan(arch=rule.example.architecture)
-    assert {finding.path for finding in result.findings(rule.id)} == {"slow.py"}
-    assert [kernel.status for kernel in result.scan.kernels if kernel.path == "fixed.py"] == ["analyzed"]
-    assert [each.message for each in result.findings() if each.path == "fixed.py" and each.level != "note"] == []
+    assert {finding.path for finding in result.findings(rule.id)} == {slow}
+    assert [kernel.status for kernel in result.scan.kernels if kernel.path == fixed] == ["analyzed"]
+    assert [each.message for each in result.findings() if each.path == fixed and each.level != "note"] == []
     if rule.id not in ("compile-failure", "kernel-not-analyzed"):
         kinds = [step.kind for step in result.findings(rule.id)[0].flow]
         assert kinds[:3] == ["launch", "source", "ir"]

@@ -41,9 +41,11 @@ class Override(_Table, frozen=True):
     rules: dict[str, RuleLevel] = field(default_factory=dict)
 
     def matches(self, path: str, kernel: str) -> bool:
-        return (not self.paths or GitIgnoreSpec.from_lines(self.paths).match_file(path)) and (
-            not self.kernels or GitIgnoreSpec.from_lines(self.kernels).match_file(kernel)
-        )
+        return _matches(self.paths, path) and _matches(self.kernels, kernel)
+
+
+def _matches(patterns: tuple[str, ...], name: str) -> bool:
+    return not patterns or GitIgnoreSpec.from_lines(patterns).match_file(name)
 
 
 class DeclaredLaunch(_Table, frozen=True):
@@ -56,6 +58,24 @@ class TritonSettings(_Table, frozen=True):
     dtypes: tuple[FloatDtype, ...] = ()
     sizes: dict[str, Annotated[tuple[Positive, ...], Meta(min_length=1)]] = field(default_factory=dict)
     launch: tuple[DeclaredLaunch, ...] = ()
+
+
+class CompileSettings(_Table, frozen=True):
+    """How to compile the files of a language that has compiler flags."""
+
+    paths: tuple[str, ...] = ()
+    language: Literal["", "cuda", "hip"] = ""
+    flags: tuple[str, ...] = ()
+    defines: tuple[str, ...] = ()
+    include_dirs: tuple[str, ...] = ()
+    instantiate: tuple[str, ...] = ()
+    blocks: dict[str, Annotated[tuple[Positive, ...], Meta(min_length=1, max_length=3)]] = field(default_factory=dict)
+    as_hip: bool = False
+
+
+class Toolchains(_Table, frozen=True):
+    cuda: str | None = None
+    rocm: str | None = None
 
 
 class Config(_Table, frozen=True):
@@ -74,6 +94,14 @@ class Config(_Table, frozen=True):
     rules: dict[str, RuleLevel] = field(default_factory=dict)
     override: tuple[Override, ...] = ()
     triton: TritonSettings = TritonSettings()
+    compile: tuple[CompileSettings, ...] = ()
+    compile_commands: str | None = None
+    toolchains: Toolchains = Toolchains()
+
+    def compile_settings(self, path: str, language: str = "") -> list[CompileSettings]:
+        """Return the tables that apply to a file, in one language or in any."""
+        tables = [table for table in self.compile if not language or table.language in ("", language)]
+        return [table for table in tables if _matches(table.paths, path)]
 
     def budget_for(self, path: str, kernel: str) -> Budget:
         limits = msgspec.structs.asdict(self.budget)
@@ -110,9 +138,18 @@ def load_config(path: Path, rule_ids: Collection[str]) -> Config:
         raise UsageError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from error
     # Paths in a file mean the same from any working folder. A bare interpreter name is looked up on PATH.
     python = str(path.parent / config.python) if config.python and "/" in config.python else config.python
-    cache_dir = config.cache_dir and str(path.parent / Path(config.cache_dir).expanduser())
-    launches = tuple(str(path.parent / file) for file in config.launches)
-    return msgspec.structs.replace(config, python=python, cache_dir=cache_dir, launches=launches)
+
+    def beside(name: str | None) -> str | None:
+        return name and str(path.parent / Path(name).expanduser())
+
+    return msgspec.structs.replace(
+        config,
+        python=python,
+        cache_dir=beside(config.cache_dir),
+        launches=tuple(str(path.parent / file) for file in config.launches),
+        compile_commands=beside(config.compile_commands),
+        toolchains=Toolchains(*map(beside, msgspec.structs.astuple(config.toolchains))),
+    )
 
 
 def _read_table(path: Path) -> Any:
@@ -132,7 +169,8 @@ def _check_names(config: Config, rule_ids: Collection[str]) -> None:
     for table in (config.rules, *(override.rules for override in config.override)):
         for rule in table.keys() - rule_ids:
             raise UsageError(unknown_name("rule", rule, rule_ids))
-    for patterns in (config.include, config.exclude, *(o.paths + o.kernels for o in config.override)):
+    scopes = (*(each.paths + each.kernels for each in config.override), *(each.paths for each in config.compile))
+    for patterns in (config.include, config.exclude, *scopes):
         GitIgnoreSpec.from_lines(patterns)
 
 

@@ -21,7 +21,7 @@ class Instruction(NamedTuple):
 
 
 _PTX = re.compile(r"(?:(@!?%?\w+)\s+)?((?:ld|st|cp\.async|ldmatrix|stmatrix)\.[\w.:]+)(.*)")
-_SASS = re.compile(r"\*/ (?:@!?U?P\w+ )?((?:STL|LDL|MEMBAR|CCTL)[\w.]*)")
+_SASS = re.compile(r"\*/ +(?:@!?U?P\w+ )?((?:STL|LDL|MEMBAR|CCTL)[\w.]*)")
 _AMD_MEMORY = re.compile(r"(global|buffer|flat|scratch|ds)_(load|store|read|write)(2)?\w*")
 _AMD_WIDTHS = {"byte": 1, "short": 2, "dword": 4, "dwordx2": 8, "dwordx3": 12, "dwordx4": 16}
 
@@ -73,14 +73,21 @@ def read_sass(sass: str) -> Iterator[Instruction]:
     for text in sass.split("\n"):
         if location := re.search(r'//## File "[^"]*", line (\d+)', text):
             line = int(location[1])
-        elif found := _SASS.search(text):
-            name = found[1]
-            if name.startswith(("MEMBAR", "CCTL")):
-                yield Instruction(line, "fence", name)
-            else:
-                bits = re.search(r"\.[US]?(\d+)", name)
-                role: Role = "spill" if "SpillRefill" in text else "local"
-                yield Instruction(line, role, name, int(bits[1]) // 8 if bits else 4, name.startswith("STL"))
+        elif instruction := sass_instruction(text):
+            yield instruction._replace(line=line)
+
+
+def sass_instruction(text: str) -> Instruction | None:
+    """Decode a line of SASS, if it is a fence or touches the stack."""
+    found = _SASS.search(text)
+    if found is None:
+        return None
+    name = found[1]
+    if name.startswith(("MEMBAR", "CCTL")):
+        return Instruction(0, "fence", name)
+    bits = re.search(r"\.[US]?(\d+)", name)
+    role: Role = "spill" if "SpillRefill" in text else "local"
+    return Instruction(0, role, name, int(bits[1]) // 8 if bits else 4, name.startswith("STL"))
 
 
 def read_amdgcn(assembly: str, target: Target) -> Iterator[Instruction]:
@@ -89,22 +96,28 @@ def read_amdgcn(assembly: str, target: Target) -> Iterator[Instruction]:
         text = raw.strip()
         if location := re.match(r"\.loc\s+\d+\s+(\d+)", text):
             line = int(location[1])
-        elif fence := re.match(r"buffer_(?:wbl2|inv|wbinvl1|gl[01]_inv)\w*|global_(?:wb|inv)\b", text):
-            yield Instruction(line, "fence", fence[0])
-        elif found := _AMD_MEMORY.match(text):
-            role: Role = "shared" if found[1] == "ds" else "global"
-            if re.search(r"-byte (?:Folded )?(?:Spill|Reload)", text):
-                role = "spill"
-            elif found[1] == "scratch" or re.search(r"s\[0:3\], (?:0|s3[23]) offset.*\boff\b|, off, s\[0:3\]", text):
-                role = "local"
-            width = _amd_width(found[0]) * (2 if found[3] else 1)
-            is_store, operands = found[2] in ("store", "write"), re.findall(r"\b[va](?:\d+|\[\d+:\d+\])", text)
-            conflict = None
-            if warp and role == "shared" and len(operands) > 1:
-                conflict = warp.conflict(operands[0 if is_store else 1], _amd_width(found[0]))
-            yield Instruction(line, role, found[0], width, is_store, conflict)
+        elif instruction := amdgcn_instruction(text):
+            operands, conflict = re.findall(r"\b[va](?:\d+|\[\d+:\d+\])", text), None
+            if warp and instruction.role == "shared" and len(operands) > 1:
+                conflict = warp.conflict(operands[0 if instruction.is_store else 1], _amd_width(instruction.name))
+            yield instruction._replace(line=line, conflict=conflict)
         if warp:
             warp.run_amdgcn(text)
+
+
+def amdgcn_instruction(text: str) -> Instruction | None:
+    """Decode a line of AMDGCN, if it is a fence or touches memory."""
+    if fence := re.match(r"buffer_(?:wbl2|inv|wbinvl1|gl[01]_inv)\w*|global_(?:wb|inv)\b", text):
+        return Instruction(0, "fence", fence[0])
+    found = _AMD_MEMORY.match(text)
+    if found is None:
+        return None
+    role: Role = "shared" if found[1] == "ds" else "global"
+    if re.search(r"-byte (?:Folded )?(?:Spill|Reload)", text):
+        role = "spill"
+    elif found[1] == "scratch" or re.search(r"s\[0:3\], (?:0|s3[23]) offset.*\boff\b|, off, s\[0:3\]", text):
+        role = "local"
+    return Instruction(0, role, found[0], _amd_width(found[0]) * (2 if found[3] else 1), found[2] in ("store", "write"))
 
 
 def _amd_width(name: str) -> int:

@@ -135,20 +135,18 @@ class Warp:
             return None
         mask = (active != 0) ^ ("!" in guard) if guard else np.ones(len(addresses), dtype=bool)
         mask[lanes or len(mask) :] = False
-        words_each = max(1, width // _BANK_BYTES)
-        words = addresses[:, None] // _BANK_BYTES + np.arange(words_each)
-        banks = self._target.banks
-        # NVIDIA serves a warp in fixed groups of 128 bytes. AMD's groups vary, so the whole wave gives a lower bound.
-        group = banks // words_each if self._target.vendor == "nvidia" else len(words)
-        busiest = max(
-            int(
-                np.bincount(
-                    np.unique(words[start : start + group][mask[start : start + group]]) % banks, minlength=1
-                ).max()
-            )
-            for start in range(0, len(words), group)
-        )
-        return max(1, busiest // max(1, group * words_each // banks))
+        return conflict_ways(addresses, mask, width, self._target)
+
+
+def conflict_ways(addresses: Lanes, active: NDArray[np.bool_], width: int, target: Target) -> int:
+    """Return how many times longer than the least possible a warp's access to shared memory takes."""
+    words_each = max(1, width // _BANK_BYTES)
+    words = addresses[:, None] // _BANK_BYTES + np.arange(words_each)
+    # NVIDIA serves a warp in fixed groups of 128 bytes. AMD's groups vary, so the whole wave gives a lower bound.
+    group = max(1, target.banks // words_each) if target.vendor == "nvidia" else len(words)
+    served = (words[start : start + group][active[start : start + group]] for start in range(0, len(words), group))
+    busiest = max(int(np.bincount(np.unique(each) % target.banks, minlength=1).max()) for each in served)
+    return max(1, busiest // max(1, group * words_each // target.banks))
 
 
 def _overwritten(destination: str) -> list[str]:

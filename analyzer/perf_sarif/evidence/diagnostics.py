@@ -20,7 +20,7 @@ _TOPICS: tuple[tuple[str, Topic, str], ...] = (
     (r"vectorization fails", "vectorization", "convert-triton-gpu-to-llvm"),
     (r"[Pp]ipelin(?:ing|er)", "pipelining", "tritongpu-pipeline"),
     (r"instructions are serialized", "serialization", "ptxas"),
-    (r"is injected in", "injected-wait", "ptxas"),
+    (r"is injected", "injected-wait", "ptxas"),
 )
 
 
@@ -29,7 +29,7 @@ def remark_kind(text: str) -> str:
     return re.sub(r"-?\d+", "", text.strip())
 
 
-def _remark(op: Op, text: str, source: str, from_backend: bool) -> Remark:
+def remark(op: Op, text: str, source: str, from_backend: bool) -> Remark:
     text = re.sub(r" in (?:the )?function '\w+'| in (?:around )?line \d+", "", text.strip())
     for pattern, topic, known_source in _TOPICS:
         if re.search(pattern, text):
@@ -47,17 +47,21 @@ def read_diagnostics(log: str, op_at: Callable[[list[Frame]], Op], *, backend: b
         elif found and text.startswith("called from"):
             found[-1][1].extend(frames)
     for text, frames in found:
-        yield _remark(op_at(frames), text, "LLVM lowering" if backend else "Triton's optimiser", backend)
+        yield remark(op_at(frames), text, "LLVM lowering" if backend else "Triton's optimiser", backend)
+
+
+def ptxas_messages(log: str) -> list[tuple[int, str]]:
+    """Return ptxas's warnings and advisories, each with its line of PTX or 0."""
+    found = ((before, re.search(r" in (?:around )?line (\d+)", text), text) for before, text in _PTXAS.findall(log))
+    return [(int(before or (within[1] if within else 0)), text) for before, within, text in found]
 
 
 def read_ptxas(log: str, ptx: str, op_on_line: Callable[[int], Op]) -> Iterator[Remark]:
-    messages = _PTXAS.findall(log)
+    messages = ptxas_messages(log)
     debug_lines = [line for line, _ in ptx_lines(ptx)] if messages else []
-    for before, text in messages:
-        within = re.search(r" in (?:around )?line (\d+)", text)
-        ptx_line = int(before or (within[1] if within else 0))
+    for ptx_line, text in messages:
         op = op_on_line(debug_lines[ptx_line - 1] if 0 < ptx_line <= len(debug_lines) else 0)
-        yield _remark(op, text, "ptxas", from_backend=True)
+        yield remark(op, text, "ptxas", from_backend=True)
 
 
 def first_error(log: str) -> tuple[str, list[Frame]] | None:

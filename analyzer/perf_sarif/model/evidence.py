@@ -16,6 +16,9 @@ class Frame(Struct, frozen=True, array_like=True):
 Site = tuple[Frame, ...]
 """The user's frames of one op, innermost first. Empty means the kernel as a whole."""
 
+BLOCK_SHAPE = "the block shape"
+"""What an observation names among its arguments if it holds only for the block shape that was taken."""
+
 MatrixUnit = Literal["fma", "mma.sync", "wgmma", "tcgen05", "mfma", "wmma"]
 
 
@@ -67,6 +70,28 @@ class Access(Struct, frozen=True):
     needed_sectors: int | None = None
     tile_density: float = 1.0  # the share of the touched sectors' bytes that the whole tile uses
     stride_arguments: tuple[str, ...] = ()  # arguments that set the distance between lanes
+
+
+class WarpAccess(Struct, frozen=True):
+    """A load or store in code that is written per thread, as one warp makes it."""
+
+    op: Op
+    is_shared: bool
+    is_store: bool
+    width: int  # bytes per lane and instruction
+    element_bytes: int
+    lanes: int  # those that take part
+    lane_stride: int  # bytes between neighbouring lanes
+    run_bytes: int  # aligned bytes in a row that each lane covers with this and its neighbouring accesses
+    loop_depth: int
+    depends_on_data: bool  # loaded values decide which lanes take part
+    instructions: int = 1
+    conflict: int = 1
+    sectors: int = 0
+    needed_sectors: int = 0
+    density: float = 1.0  # the share of those sectors' bytes that the warp uses, with its other accesses
+    stride_arguments: tuple[str, ...] = ()  # a row's length, which sets the distance between lanes
+    is_split: bool = True  # False if the back end joined the run's accesses
 
 
 StallReason = Literal[
@@ -131,10 +156,20 @@ class LocalTraffic(Struct, frozen=True):
     op: Op
     size: int
     is_spill: bool
+    is_library: bool = False  # the maths library's, for its slow path
 
 
 Topic = Literal[
-    "mma", "vectorization", "pipelining", "operand-order", "serialization", "injected-wait", "success", "other"
+    "mma",
+    "vectorization",
+    "pipelining",
+    "operand-order",
+    "serialization",
+    "injected-wait",
+    "not-unrolled",  # the compiler said so
+    "left-rolled",  # we saw so
+    "success",
+    "other",
 ]
 
 
@@ -166,6 +201,8 @@ class Evidence(Struct, frozen=True):
     architecture: str
     warps: int
     stages: int
+    language: str = "triton"
+    entry: str = "tt.func"  # the IR's word for a kernel
     hand_scheduled: bool = False  # the author chose layouts and instructions, as in Gluon
     resources: Resources | None = None  # None until the back end has run
     lines: frozenset[tuple[str, int]] = frozenset()  # the source lines that made any code
@@ -181,3 +218,8 @@ class Evidence(Struct, frozen=True):
     local_traffic: tuple[LocalTraffic, ...] = ()
     remarks: tuple[Remark, ...] = ()
     debug_settings: tuple[str, ...] = ()
+    warp_accesses: tuple[WarpAccess, ...] = ()
+    max_threads: int | None = None  # from launch bounds
+    min_blocks: int | None = None
+    shared_limit: int | None = None  # for static shared memory, if the back end refused the kernel over it
+    remainder_read: Op | None = None  # where the kernel allows for a smaller last work-group

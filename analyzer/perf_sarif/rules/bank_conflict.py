@@ -1,9 +1,10 @@
 from collections.abc import Iterator
 
 from perf_sarif.config import Budget
-from perf_sarif.model.evidence import Evidence
+from perf_sarif.model.evidence import BLOCK_SHAPE, Evidence, WarpAccess
 from perf_sarif.model.findings import Clue, Observation
-from perf_sarif.rules.rule import Example, Rule
+from perf_sarif.rules.rule import Example, Rule, count
+from perf_sarif.rules.traffic import is_hot
 from perf_sarif.targets import Target
 
 FEWEST_WAYS = 4
@@ -47,14 +48,36 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
             fix,
             size=traffic.conflict * traffic.tile_bytes,
         )
+    for access in evidence.warp_accesses:
+        if access.conflict > 1:
+            yield _per_thread(access, evidence, target)
+
+
+def _per_thread(access: WarpAccess, evidence: Evidence, target: Target) -> Observation:
+    site, verb = access.op.site, "write" if access.is_store else "read"
+    return Observation(
+        RULE.id,
+        site,
+        "warning" if access.conflict >= FEWEST_WAYS and is_hot(access, evidence) else "note",
+        f"This shared-memory {verb} has {access.conflict}-way bank conflicts on {target.name}: "
+        f"neighbouring lanes are {access.lane_stride:,} bytes apart.",
+        (
+            Clue("ir", site, access.op.text),
+            Clue("backend", site, f"by our analysis of {access.lanes} lanes' addresses, {access.width} bytes each"),
+        ),
+        f"Pad each row by {count(max(access.width, 4), 'byte')}, or swizzle the index.",
+        arguments=(BLOCK_SHAPE,),
+        size=access.conflict * access.instructions,
+    )
 
 
 RULE = Rule(
     id="bank-conflict",
     summary="Shared-memory accesses collide on a bank",
-    what=f"""Shared-memory instructions in which {FEWEST_WAYS} or more lanes wait for the same bank. No compiler
-        reports this: we compute each lane's address from the assembly. It is a warning where the author chose the
-        layout, as in Gluon, and a note where Triton did. On AMD the figure is a lower bound.""",
+    what=f"""Shared-memory instructions in which {FEWEST_WAYS} or more lanes wait for the same bank. No compiler reports
+        this: we compute each lane's address from the assembly. It is a warning where the author chose the layout, as in
+        CUDA, HIP and Gluon. It is a note where Triton did, for fewer ways in CUDA and HIP, and for a small part of the
+        kernel's shared-memory traffic. On AMD the figure is a lower bound.""",
     why="A bank serves one word a cycle, so an access with n-way conflicts takes n times as long.",
     ignore_when="The access is outside the hot loop.",
     example=Example("sm_90", _TRANSPOSE, ("SwizzledSharedLayout(1, 1, 1,", "SwizzledSharedLayout(1, 1, 32,")),

@@ -11,13 +11,14 @@ from perf_sarif.targets import Target
 def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observation]:
     if evidence.debug_settings:
         settings = "; ".join(evidence.debug_settings)
+        instead = "TRITON_DEBUG=1 for the checks" if evidence.language == "triton" else "line tables for a profiler"
         yield Observation(
             RULE.id,
             (),
             "warning",
             f"This kernel is built for debugging on {target.name}: {settings}.",
-            (Clue("ir", (), "tt.func"), Clue("pass", (), f"the compiler was given {settings}")),
-            "Remove the setting, and use TRITON_DEBUG=1 when you need the checks.",
+            (Clue("ir", (), evidence.entry), Clue("pass", (), f"the compiler was given {settings}")),
+            f"Remove the setting, and use {instead}.",
         )
 
 
@@ -25,8 +26,9 @@ RULE = Rule(
     id="debug-build",
     summary="Debug settings are left on",
     what="""A kernel that is launched or decorated with `debug=True` and gets run-time checks from it, or whose
-        `ptx_options` switch ptxas's optimiser off.""",
-    why="Debug mode checks every integer operation for overflow, and its assertions keep loops from being pipelined.",
+        `ptx_options` switch ptxas's optimiser off. In other languages, `-G`, `-O0` or PTX with full debug
+        information, which hide the kernel's other findings.""",
+    why="Unoptimised code is many times slower. Triton checks each integer operation, and then pipelines no loop.",
     ignore_when="The kernel relies on `tl.device_assert` in production.",
     example=Example(
         "sm_90",

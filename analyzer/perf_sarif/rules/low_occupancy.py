@@ -1,9 +1,10 @@
 from collections.abc import Iterator
 
 from perf_sarif.config import Budget
-from perf_sarif.model.evidence import Evidence, Resources
+from perf_sarif.model.evidence import BLOCK_SHAPE, Evidence, Resources
 from perf_sarif.model.findings import Clue, Observation
 from perf_sarif.occupancy import occupancy
+from perf_sarif.rules.dialects import back_end, dialect
 from perf_sarif.rules.examples import matmul
 from perf_sarif.rules.rule import Example, Rule
 from perf_sarif.targets import Target
@@ -20,17 +21,24 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
     is_under_budget = budget.occupancy is not None and used.occupancy < budget.occupancy
     if is_under_budget or (cliff and used.occupancy <= LOW):
         reason = f"its budget is {budget.occupancy:.0%}" if is_under_budget else cliff
-        tool = "ptxas" if target.vendor == "nvidia" else "LLVM"
+        fix = "Cap the registers with maxnreg or waves_per_eu, lower num_stages, or shrink a tile."
+        if evidence.language != "triton":
+            fix = f"Ask for one more resident block with {dialect(evidence).bounds}, or use less shared memory."
         yield Observation(
             RULE.id,
             (),
             "warning" if is_under_budget else "note",
             f"This kernel's occupancy is {used.occupancy:.0%} on {target.name}: {reason}.",
             (
-                Clue("ir", (), f"tt.func with {used.warps} warps and {used.shared_bytes:,} bytes of shared memory"),
-                Clue("backend", (), f"{tool} used {used.registers} registers; the occupancy is our calculation"),
+                Clue("ir", (), f"{evidence.entry}: {used.warps} warps, {used.shared_bytes:,} bytes of shared memory"),
+                Clue(
+                    "backend",
+                    (),
+                    f"{back_end(target)} used {used.registers} registers; the occupancy is our calculation",
+                ),
             ),
-            "Cap the registers with maxnreg or waves_per_eu, lower num_stages, or shrink a tile.",
+            fix,
+            arguments=(BLOCK_SHAPE,),
         )
 
 

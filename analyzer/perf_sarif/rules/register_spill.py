@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from perf_sarif.config import Budget
 from perf_sarif.model.evidence import Evidence, Resources, Site
 from perf_sarif.model.findings import Clue, Level, Observation
+from perf_sarif.occupancy import warps_by_registers
+from perf_sarif.rules.dialects import dialect
 from perf_sarif.rules.examples import elementwise
-from perf_sarif.rules.rule import Example, Rule
+from perf_sarif.rules.rule import Example, Rule, count
 from perf_sarif.targets import Target
 
 DEFAULT_BUDGET = 128
 
-_FIX = "Raise num_warps or shrink the largest tiles, so that each thread holds less."
+_MOST_REGISTERS = 255
 
 
 def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observation]:
@@ -19,20 +21,44 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
         return
     allowed = DEFAULT_BUDGET if budget.spill_bytes is None else budget.spill_bytes
     too_many = budget.registers is not None and used.registers > budget.registers
+    limit, fix = _limit(evidence, used, target)
     if used.spill_bytes:
         message = (
             f"This kernel spills registers on {target.name}: {used.spill_bytes:,} bytes of stores per thread, "
-            f"with {used.registers} registers and {used.warps} warps."
+            f"with {used.registers} registers{limit}."
         )
         is_over = used.spill_bytes > allowed or too_many
         message += "" if is_over else f" That is within the budget of {allowed} bytes."
         level: Level = "warning" if is_over else "note"
-        yield Observation(RULE.id, (), level, message, _clues(evidence, used, target), _FIX, is_tolerated=not is_over)
+        yield Observation(RULE.id, (), level, message, _clues(evidence, used, target), fix, is_tolerated=not is_over)
     elif too_many:
         message = (
             f"This kernel uses {used.registers} registers on {target.name}, over its budget of {budget.registers}."
         )
-        yield Observation(RULE.id, (), "warning", message, _clues(evidence, used, target), _FIX)
+        yield Observation(RULE.id, (), "warning", message, _clues(evidence, used, target), fix)
+
+
+def _limit(evidence: Evidence, used: Resources, target: Target) -> tuple[str, str]:
+    """Say what holds the registers at their number, and how to get more or need fewer."""
+    if evidence.language == "triton":
+        return (
+            f" and {used.warps} warps",
+            "Raise num_warps or shrink the largest tiles, so that each thread holds less.",
+        )
+    bounds, threads, blocks = dialect(evidence).bounds, evidence.max_threads, evidence.min_blocks or 1
+    resident = -(-(threads or target.max_warps * target.warp_size) // target.warp_size) * blocks
+    # One more step of the allocator's granule wouldn't let that many warps fit.
+    is_capped = used.registers < _MOST_REGISTERS and 4 * warps_by_registers(target, used.registers + 8) < resident
+    if is_capped and threads:
+        asked = f"{count(blocks, 'block')} of {threads:,} threads"
+        return (
+            f", all that {asked} can have",
+            f"Ask for fewer threads or blocks in {bounds}, or keep fewer values live.",
+        )
+    if is_capped and target.vendor == "amd":
+        cause = ", all that a block of 1,024 threads can have, which the compiler must allow for"
+        return cause, f"State the real block size with {bounds}."
+    return "", "Keep fewer values live in each thread: unroll less, or give each thread less of the tile."
 
 
 def _clues(evidence: Evidence, used: Resources, target: Target) -> tuple[Clue, ...]:
@@ -59,15 +85,15 @@ def _clues(evidence: Evidence, used: Resources, target: Target) -> tuple[Clue, .
         places.append(Clue("backend", loop, f"each iteration of this loop stores or reloads {size:,} spilled bytes"))
     if worst := max((each for each in spills if each.op.site), key=lambda each: each.size, default=None):
         places.append(Clue("backend", worst.op.site, f"most spill code is at {worst.op.text}: {worst.size:,} bytes"))
-    return (*(tensors or [Clue("ir", (), "tt.func")]), *places)
+    return (*(tensors or [Clue("ir", (), evidence.entry)]), *places)
 
 
 RULE = Rule(
     id="register-spill",
     summary="Registers are spilled to memory",
-    what=f"""A kernel whose live values don't fit in its registers, by the back end's own account. The finding
-        is on the kernel's head; its flow names the largest live tensors and the loop with the most spill code. It
-        is a warning above `budget.spill-bytes` ({DEFAULT_BUDGET} by default), or above `budget.registers`.""",
+    what=f"""A kernel whose live values don't fit in its registers, by the back end's own account. The finding is on the
+        kernel's head; its flow names the loop with the most spill code and, in Triton, the largest tensors. It is a
+        warning above `budget.spill-bytes` ({DEFAULT_BUDGET} by default), or above `budget.registers`.""",
     why="Spilled values go through the cache hierarchy on every use, which can make a loop several times slower.",
     ignore_when="You timed the alternatives, and the spilling config wins. Raise the kernel's budget then.",
     example=Example(

@@ -12,7 +12,11 @@ from perf_sarif.targets import Target
 
 Check = Callable[[Evidence, Target, Budget], Iterable[Observation]]
 
-_IMPORTS = "import torch\nimport triton\nimport triton.language as tl\n\n\n"
+_IMPORTS = {
+    ".py": "import torch\nimport triton\nimport triton.language as tl\n\n\n",
+    ".hip": "#include <hip/hip_runtime.h>\n\n",
+}
+_HIGHLIGHTING = {".py": "python", ".hip": "cpp"}
 
 
 @dataclass(frozen=True)
@@ -22,10 +26,16 @@ class Example:
     architecture: str
     source: str
     edit: tuple[str, str]
+    suffix: str = ".py"
+    flags: tuple[str, ...] = ()
+
+    @property
+    def body(self) -> str:
+        return dedent(self.source).lstrip("\n")
 
     @property
     def slow(self) -> str:
-        return _IMPORTS + dedent(self.source).lstrip("\n")
+        return _IMPORTS.get(self.suffix, "") + self.body
 
     @property
     def fixed(self) -> str:
@@ -52,7 +62,7 @@ class Rule:
             lines = difflib.ndiff(example.slow.splitlines(), example.fixed.splitlines())
             edit = "\n".join(line for line in lines if line[0] in "+-")
             sections += [
-                f"**Example**, on {example.architecture}:\n\n```python\n{example.slow.removeprefix(_IMPORTS)}```",
+                f"**Example**, on {example.architecture}:\n\n```{_HIGHLIGHTING[example.suffix]}\n{example.body}```",
                 f"**Fixed by:**\n\n```diff\n{edit}\n```",
             ]
         sections.append(f"**When to ignore it.** {ignore_when}")

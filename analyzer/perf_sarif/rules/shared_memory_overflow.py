@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from perf_sarif.config import Budget
 from perf_sarif.model.evidence import Evidence
 from perf_sarif.model.findings import Clue, Level, Observation
+from perf_sarif.rules.dialects import back_end
 from perf_sarif.rules.examples import matmul
 from perf_sarif.rules.rule import Example, Rule, count
 from perf_sarif.targets import Target
@@ -14,7 +15,12 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
         return
     memory = "shared memory" if target.vendor == "nvidia" else "LDS"
     level: Level = "error"
-    if used.shared_bytes > target.shared_per_block:
+    if evidence.shared_limit is not None and used.shared_bytes <= target.shared_per_block:
+        message = (
+            f"This kernel doesn't compile for {target.name}: it declares {used.shared_bytes:,} bytes of {memory}, "
+            f"and static arrays may have {evidence.shared_limit:,}."
+        )
+    elif used.shared_bytes > target.shared_per_block:
         message = (
             f"This kernel can't launch on {target.name}: it needs {used.shared_bytes:,} bytes of {memory}, "
             f"and the GPU has {target.shared_per_block:,}."
@@ -36,6 +42,12 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
             f"over its budget of {budget.shared_bytes:,}."
         )
     else:
+        return
+    if evidence.language != "triton":
+        total = Clue("backend", (), f"{back_end(target)}'s figure and the launch's come to {used.shared_bytes:,} bytes")
+        can_opt_in = level == "error" and used.shared_bytes <= target.shared_per_block
+        fix = "Make the array dynamic, and opt in with cudaFuncSetAttribute." if can_opt_in else "Shrink the arrays."
+        yield Observation(RULE.id, (), level, message, (Clue("ir", (), evidence.entry), total), fix)
         return
     buffers = sorted(evidence.shared_buffers, key=lambda each: -each.size)
     clues = [

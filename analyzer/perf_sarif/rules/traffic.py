@@ -1,12 +1,13 @@
-"""Weighs an access against the rest of its kernel, for the rules about global memory."""
+"""Weighs an access against the rest of its kernel, for the rules about memory."""
 
 from collections.abc import Callable
 
-from perf_sarif.model.evidence import Access, Evidence
+from perf_sarif.model.evidence import Access, Evidence, WarpAccess
 
 ASSUMED_TRIPS = 16
 ASSUMED_BRANCH_SHARE = 0.25
 SMALLEST_SHARE = 0.1
+SMALLEST_WARP_SHARE = 0.25
 
 
 def is_significant(access: Access, evidence: Evidence, cost: Callable[[Access], float]) -> bool:
@@ -17,6 +18,22 @@ def is_significant(access: Access, evidence: Evidence, cost: Callable[[Access], 
 
     alike = [each for each in evidence.accesses if _fault(each) == _fault(access) and weight(each) <= weight(access)]
     return sum(map(weight, alike)) >= SMALLEST_SHARE * sum(map(weight, evidence.accesses))
+
+
+def is_hot(access: WarpAccess, evidence: Evidence) -> bool:
+    """Tell whether a warp's access, with those like it, makes a fair part of the traffic to its kind of memory."""
+
+    def weight(each: WarpAccess) -> float:
+        transactions = each.conflict * max(1, each.width // 4) if each.is_shared else each.sectors
+        return float(transactions * each.instructions * ASSUMED_TRIPS**each.loop_depth)
+
+    def fault(each: WarpAccess) -> object:
+        return each.conflict, each.sectors, each.width, each.loop_depth
+
+    peers = [each for each in evidence.warp_accesses if each.is_shared == access.is_shared]
+    alike = [each for each in peers if fault(each) == fault(access)]
+    is_certain = not access.depends_on_data
+    return is_certain and sum(map(weight, alike)) >= SMALLEST_WARP_SHARE * sum(map(weight, peers))
 
 
 def _fault(access: Access) -> object:

@@ -1,14 +1,16 @@
 from collections.abc import Iterator
 
 from perf_sarif.config import Budget
-from perf_sarif.model.evidence import Access, Evidence
+from perf_sarif.model.evidence import BLOCK_SHAPE, Access, Evidence, WarpAccess
 from perf_sarif.model.findings import Clue, Observation
 from perf_sarif.rules.examples import elementwise
 from perf_sarif.rules.rule import Example, Rule
-from perf_sarif.rules.traffic import is_significant
+from perf_sarif.rules.traffic import is_hot, is_significant
 from perf_sarif.targets import Target
 
 SECTOR_BYTES = 32
+LINE_BYTES = 128
+FEWEST_SECTORS = 8
 
 
 def _bytes_fetched(access: Access) -> float:
@@ -53,15 +55,49 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
             call=verb,
             size=int(_bytes_fetched(access)),
         )
+    for each in evidence.warp_accesses:
+        if each.sectors >= max(FEWEST_SECTORS, 2 * each.needed_sectors):
+            yield _per_thread(each, evidence, target)
+
+
+def _per_thread(access: WarpAccess, evidence: Evidence, target: Target) -> Observation:
+    site, verb = access.op.site, "store" if access.is_store else "load"
+    waste = access.sectors / access.needed_sectors
+    if access.stride_arguments:
+        distance = f"a row apart, and {' and '.join(access.stride_arguments[:2])} sets the row's length"
+    else:
+        distance = f"{access.lane_stride:,} bytes apart"
+    is_far = access.lane_stride >= LINE_BYTES
+    # Where the warp's other accesses use the rest of each sector, the cache absorbs most of the cost.
+    is_costly = (waste >= 4 and (is_far or access.density <= 0.5)) or (waste >= 8 and access.element_bytes >= 4)
+    is_costly = is_costly and access.sectors >= 2 * FEWEST_SECTORS
+    if is_far:
+        fix = "Let threadIdx.x run along the contiguous axis, or transpose through shared memory."
+    else:
+        fix = "Give neighbouring threads neighbouring elements, keep each field in its own array, or use a vector type."
+    return Observation(
+        RULE.id,
+        site,
+        "warning" if is_costly and is_hot(access, evidence) else "note",
+        f"This {verb} isn't coalesced on {target.name}: a warp touches {access.sectors} sectors of 32 bytes for data "
+        f"that fits in {access.needed_sectors}. Neighbouring lanes are {distance}.",
+        (
+            Clue("ir", site, access.op.text),
+            Clue("backend", site, f"by our analysis of {access.lanes} lanes' addresses, {access.width} bytes each"),
+        ),
+        fix,
+        arguments=(BLOCK_SHAPE,),
+        size=access.sectors * access.instructions,
+    )
 
 
 RULE = Rule(
     id="uncoalesced-access",
     summary="A warp's lanes touch many more sectors than the data needs",
     what="""A load or store in which one warp touches at least twice the 32-byte sectors that its data fills. No
-        compiler reports this: we compute each lane's address from the IR and the launch. Gathers and tiles with one
-        element per thread are passed over. It is a note if the access is a small part of the kernel's traffic, or if
-        its rows fill half a sector.""",
+        compiler reports this: we compute each lane's address from the IR and the launch. Gathers, strides that may be
+        1, and Triton tiles with one element per thread are passed over. It is a note if the access is a small part of
+        the kernel's traffic, if little is wasted, or if the block shape is a guess.""",
     why="Memory moves in whole sectors, so the unused bytes cost cache bandwidth, and each sector costs a transaction.",
     ignore_when="The layout is fixed by others, and the kernel isn't bound by this access.",
     example=Example("sm_90", elementwise("tl.store(y_ptr + i, tl.load(x_ptr + i * 8))"), ("i * 8", "i")),

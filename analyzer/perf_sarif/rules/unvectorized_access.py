@@ -1,11 +1,12 @@
 from collections.abc import Iterator
 
 from perf_sarif.config import Budget
-from perf_sarif.model.evidence import Access, Evidence, Obstacle, SharedTraffic
+from perf_sarif.model.evidence import BLOCK_SHAPE, Access, Evidence, Obstacle, SharedTraffic, WarpAccess
 from perf_sarif.model.findings import Clue, Observation
+from perf_sarif.rules.dialects import dialect
 from perf_sarif.rules.examples import elementwise
 from perf_sarif.rules.rule import Example, Rule, count
-from perf_sarif.rules.traffic import is_significant
+from perf_sarif.rules.traffic import is_hot, is_significant
 from perf_sarif.targets import Target
 
 WORD_BYTES = 4
@@ -20,6 +21,36 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
         is_bytewise = traffic.kind == "read" and traffic.width == 1 and traffic.op.loop
         if is_bytewise and any(dot.op.loop == traffic.op.loop for dot in evidence.dots):
             yield _shared(traffic, target)
+    for each in evidence.warp_accesses:
+        if not each.is_shared and each.is_split and each.element_bytes < WORD_BYTES:
+            yield from _per_thread(each, evidence, target)
+
+
+def _per_thread(access: WarpAccess, evidence: Evidence, target: Target) -> Iterator[Observation]:
+    site, verb, width = access.op.site, "store" if access.is_store else "load", access.element_bytes
+    if access.run_bytes >= 4 * width:
+        cause = (
+            f"each thread covers {access.run_bytes} bytes in a row, but the compiler can't know that they are aligned"
+        )
+        fix = f"If the pointer is aligned, {verb} them at once through a {access.run_bytes}-byte vector type."
+    elif access.lane_stride == width and access.lanes == target.warp_size:
+        cause, fix = "each thread handles one element", "Give each thread several in a row, through a vector type."
+    else:
+        return
+    is_warning = access.run_bytes >= 4 * width and is_hot(access, evidence)
+    yield Observation(
+        RULE.id,
+        site,
+        "warning" if is_warning else "note",
+        f"This {verb} moves {count(width, 'byte')} at a time on {target.name}: {cause}.",
+        (
+            Clue("ir", site, access.op.text),
+            Clue("pass", site, f"{dialect(evidence).compiler} left it narrow; the addresses are our analysis"),
+        ),
+        fix,
+        arguments=(BLOCK_SHAPE,),
+        size=access.run_bytes * access.instructions,
+    )
 
 
 def _instructions(access: Access) -> float:
@@ -137,7 +168,8 @@ RULE = Rule(
     what="""A load or store of at most 4 bytes an instruction whose addresses would allow four times that, with the
         argument, mask or loaded value that hides this from the compiler; also an 8-bit dot operand that is read from
         shared memory bytewise. Gathers and scalars are passed over. It is a note if the data really is misaligned, if
-        the access is a small part of the kernel's, or if it moves whole words and nothing else suffers.""",
+        the access is a small part of the kernel's, or if it moves whole words and nothing else suffers. In CUDA and HIP
+        it finds accesses under 4 bytes: a warning if a thread makes four or more in a row, else a note.""",
     why="It takes up to 16 times the instructions and address registers, and a load under 4 bytes can't be pipelined.",
     ignore_when="Your callers really do pass other strides or odd sizes.",
     example=Example(

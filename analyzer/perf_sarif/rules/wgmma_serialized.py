@@ -22,11 +22,11 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
         Clue("backend", each.op.site, f'ptxas: "{each.text}"')
         for each in evidence.remarks
         if each.topic == "injected-wait"
-    ][:1]
+    ][:2]
     clues.append(Clue("backend", remark.op.site, f'ptxas: "{remark.text}"'))
     message = f"ptxas serialized this kernel's wgmma instructions on {target.name}, {reason}."
-    fix = "Keep calls, branches and other uses of the accumulator away from the dots."
-    if largest and "register resources" in reason:
+    fix = "Keep calls, branches and other uses of the accumulator away from the matrix instructions."
+    if largest and evidence.language == "triton" and "register resources" in reason:
         registers = largest.m * largest.n // (evidence.warps * target.warp_size)
         message += f" Its {largest.m}x{largest.n} accumulator takes {registers} of each thread's 255 registers."
         fix = "Raise num_warps, or shrink the accumulator."

@@ -1,6 +1,5 @@
 """The main process's side of the Triton worker: finds the interpreter, asks, and caches the replies."""
 
-import importlib.metadata
 import os
 import shutil
 import subprocess
@@ -14,8 +13,9 @@ from msgspec import Struct
 from packaging.version import Version
 
 from perf_sarif.engine.cache import Cache, digest, source_digest
+from perf_sarif.engine.toolchains import find_disassembler, interpreters
 from perf_sarif.engine.workers import WorkerLost, WorkerPool
-from perf_sarif.errors import ScanError, UsageError
+from perf_sarif.errors import ScanError
 from perf_sarif.evidence.diagnostics import remark_kind
 from perf_sarif.evidence.outputs import Assembled, Lowered, Rejected
 from perf_sarif.evidence.stack_traces import deciding_place, traced_remarks
@@ -74,14 +74,7 @@ class Installation(Struct, frozen=True):
 
 def find_triton(python: str | None) -> Installation:
     """Choose the interpreter: the one named, else the active environment's if it has Triton, else ours."""
-    if python is not None:
-        executable = shutil.which(python)
-        if executable is None:
-            raise UsageError(f"--python: '{python}' is not an executable.")
-        candidates = [str(Path(executable).absolute())]
-    else:
-        active = [os.environ[name] for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if os.environ.get(name)]
-        candidates = [*filter(None, (shutil.which("python", path=f"{home}/bin") for home in active)), sys.executable]
+    candidates = interpreters(python)
     for candidate in candidates:
         found = subprocess.run([candidate, "-c", _FIND_TRITON], capture_output=True, text=True, cwd="/").stdout.split()
         if len(found) == 2:
@@ -98,11 +91,6 @@ def _check_version(found: Installation) -> Installation:
             f"Name another interpreter with --python; perf-sarif's own is {sys.executable}."
         )
     return found
-
-
-def find_disassembler() -> Path:
-    files = importlib.metadata.distribution("nvidia-cuda-nvdisasm").files or []
-    return next(Path(str(file.locate())) for file in files if file.name == "nvdisasm")
 
 
 class Compiler:

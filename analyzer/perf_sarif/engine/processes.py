@@ -1,0 +1,63 @@
+"""Runs compilers that exit after one file, so that a time-out or a cancelled scan ends their children too."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from perf_sarif.engine.workers import Cancelled, WorkerLost
+
+
+class Processes:
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
+        self._running: set[subprocess.Popen[str]] = set()
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def run(self, command: Sequence[str | Path], cwd: Path, scratch: Path) -> subprocess.CompletedProcess[str]:
+        """Raise `WorkerLost` if the program took too long or a signal ended it."""
+        with self._lock:
+            if self._closed:
+                raise Cancelled
+            process = subprocess.Popen(
+                command,
+                cwd=cwd,
+                env={**os.environ, "TMPDIR": str(scratch), "PWD": str(cwd), "LC_ALL": "C"},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                encoding="utf-8",
+                errors="replace",
+                start_new_session=True,
+            )
+            self._running.add(process)
+        try:
+            with process:
+                try:
+                    out, log = process.communicate(timeout=self._timeout)
+                except subprocess.TimeoutExpired:
+                    _kill(process)
+                    raise WorkerLost(f"took more than {self._timeout:g} s", "", timed_out=True) from None
+        finally:
+            with self._lock:
+                self._running.discard(process)
+        if self._closed:
+            raise Cancelled
+        if process.returncode < 0:
+            raise WorkerLost(f"was ended by {signal.Signals(-process.returncode).name}", log, timed_out=False)
+        return subprocess.CompletedProcess(command, process.returncode, out, log)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for process in self._running:
+                _kill(process)
+
+
+def _kill(process: subprocess.Popen[str]) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)

@@ -1,0 +1,85 @@
+"""Finds the compilers. The user's own come first, since figures must be those of what the project ships with."""
+
+import importlib.metadata
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+import platformdirs
+from msgspec import Struct
+
+from perf_sarif.errors import UsageError
+
+INSTALL = "Run `make toolchains` in perf-sarif's checkout, or scan with --container"
+
+
+class Tool(Struct, frozen=True):
+    path: str
+    version: str
+    options: tuple[str, ...] = ()  # what it needs to find its own parts
+
+
+def our_folder() -> Path:
+    """Return where `make toolchains` installs."""
+    return Path(os.environ.get("PERF_SARIF_TOOLCHAINS") or platformdirs.user_data_path("perf-sarif") / "toolchains")
+
+
+def interpreters(named: str | None) -> list[str]:
+    """Return the interpreter that was named, else the active environment's and then ours."""
+    if named is None:
+        active = [os.environ[name] for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if os.environ.get(name)]
+        return [*filter(None, (shutil.which("python", path=f"{home}/bin") for home in active)), sys.executable]
+    executable = shutil.which(named)
+    if executable is None:
+        raise UsageError(f"--python: '{named}' is not an executable.")
+    return [str(Path(executable).absolute())]
+
+
+def find_disassembler() -> Path:
+    files = importlib.metadata.distribution("nvidia-cuda-nvdisasm").files or []
+    return next(Path(str(file.locate())) for file in files if file.name == "nvdisasm")
+
+
+@cache
+def first_tool(*candidates: str | Path | None) -> Tool | None:
+    """Return the first program that exists and tells its version."""
+    for path in filter(None, (shutil.which(each) for each in candidates if each)):
+        said = subprocess.run([path, "--version"], capture_output=True, text=True, errors="replace").stdout
+        if version := re.search(r"(?:, V|(?:clang|flang|LLVM) version |LLD )(\d[\w.]*)", said):
+            return Tool(str(Path(path).absolute()), version[1])
+    return None
+
+
+def _configured(key: str, folder: str, *programs: str) -> Tool:
+    if tool := first_tool(*(Path(folder, program) for program in programs)):
+        return tool
+    raise UsageError(f"in 'toolchains.{key}': {folder} has no {programs[0]} that runs.")
+
+
+def find_nvcc(configured: str | None, from_build: str = "", site_packages: Iterable[str] = ()) -> Tool | None:
+    if configured:
+        return _configured("cuda", configured, "bin/nvcc")
+    homes = [Path(home, "bin/nvcc") for name in ("CUDA_HOME", "CUDA_PATH") if (home := os.environ.get(name))]
+    folders = [*(Path(each, "nvidia") for each in (*site_packages, *sys.path))]
+    wheels = [nvcc for folder in folders for nvcc in sorted(folder.glob("cu*/bin/nvcc"), reverse=True)]
+    return first_tool(from_build, *homes, "nvcc", "/usr/local/cuda/bin/nvcc", *wheels)
+
+
+def find_hip(configured: str | None, from_build: str = "") -> Tool | None:
+    """Return a clang that has ROCm's headers and device libraries."""
+    programs = ("llvm/bin/clang++", "lib/llvm/bin/clang++", "bin/hipcc")
+    if configured:
+        tool = _configured("rocm", configured, *programs)
+        return Tool(tool.path, tool.version, (f"--rocm-path={configured}",))
+    drivers = filter(None, (shutil.which(each) for each in (from_build, "hipcc") if each.endswith("hipcc")))
+    homes = [os.environ.get("ROCM_PATH"), *(str(Path(each).resolve().parent.parent) for each in drivers), "/opt/rocm"]
+    for home in filter(None, homes):
+        if found := first_tool(*(Path(home, program) for program in programs)):
+            return Tool(found.path, found.version, (f"--rocm-path={home}",))
+    ours = first_tool(our_folder() / "bin/clang-22")
+    return ours and Tool(ours.path, ours.version, (f"--rocm-path={our_folder() / 'rocm'}",))

@@ -1,0 +1,96 @@
+"""One form for a function in PTX or LLVM IR: just enough to follow its integer arithmetic and control flow."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from perf_sarif.model.evidence import Op, Site
+
+Operand = str | int
+"""A register, a symbol, a special register by its PTX name, or a constant."""
+
+
+@dataclass(slots=True)
+class Statement:
+    # An operation of `arithmetic.OPERATIONS`, or "load", "store", "phi", "pure" (depends on its operands alone) or
+    # "opaque" (may differ between lanes, whatever its operands).
+    operation: str
+    results: tuple[str, ...]
+    operands: tuple[Operand, ...]  # for memory, a base and an offset; for a phi, pairs of a block and a value
+    site: Site
+    text: str
+    bits: int = 64  # of the operands; for memory, of the whole access
+    signed: bool = False
+    space: str = ""  # "global", "shared", "local", "constant", or "" for a generic address
+    guard: tuple[str, bool] | None = None  # a predicate, and the value for which the statement runs
+
+
+@dataclass
+class Block:
+    label: str
+    statements: list[Statement] = field(default_factory=list)
+    successors: list[str] = field(default_factory=list)
+    condition: Operand | None = None  # true leads to the first of two successors
+    site: Site = ()  # of its branch
+
+
+@dataclass(frozen=True)
+class Loop:
+    header: str
+    blocks: frozenset[str]
+    site: Site
+
+
+@dataclass
+class Function:
+    symbol: str
+    site: Site  # its own head, with no frame left out
+    parameters: list[str]
+    blocks: dict[str, Block]  # the entry first
+
+    @cached_property
+    def statements(self) -> list[Statement]:
+        return [statement for block in self.blocks.values() for statement in block.statements]
+
+    @cached_property
+    def order(self) -> dict[str, int]:
+        """Number the reachable blocks so that only a loop's branch leads backwards."""
+        entry = next(iter(self.blocks))
+        finished, seen, stack = [], {entry}, [(entry, iter(self.blocks[entry].successors))]
+        while stack:
+            following = next((each for each in stack[-1][1] if each not in seen), None)
+            if following is None:
+                finished.append(stack.pop()[0])
+            else:
+                seen.add(following)
+                stack.append((following, iter(self.blocks[following].successors)))
+        return {label: index for index, label in enumerate(reversed(finished))}
+
+    @cached_property
+    def loops(self) -> list[Loop]:
+        """Return the loops, the smallest first."""
+        before: dict[str, list[str]] = {label: [] for label in self.order}
+        for label in self.order:
+            for successor in self.blocks[label].successors:
+                before[successor].append(label)
+        loops = []
+        for header, position in self.order.items():
+            latches = [each for each in before[header] if self.order[each] >= position]
+            members, pending = {header}, list(latches)
+            while pending:
+                if (label := pending.pop()) not in members and self.order[label] > position:
+                    members.add(label)
+                    pending += before[label]
+            if latches:
+                loops.append(Loop(header, frozenset(members), self.blocks[latches[-1]].site))
+        return sorted(loops, key=lambda loop: len(loop.blocks))
+
+    @cached_property
+    def loops_around(self) -> dict[str, list[Loop]]:
+        around: dict[str, list[Loop]] = {label: [] for label in self.blocks}
+        for loop in self.loops:
+            for label in loop.blocks:
+                around[label].append(loop)
+        return around
+
+    def op(self, statement: Statement, label: str) -> Op:
+        return Op(statement.site, statement.text, next((loop.site for loop in self.loops_around[label]), None))

@@ -1,0 +1,1 @@
+"""CUDA and HIP, which differ only in the compiler."""

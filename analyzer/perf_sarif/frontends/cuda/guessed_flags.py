@@ -1,0 +1,65 @@
+"""Works out the flags for a file that compile_commands.json doesn't list."""
+
+import re
+import subprocess
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from perf_sarif.engine.toolchains import interpreters
+from perf_sarif.frontends.cuda.units import Unit
+from perf_sarif.frontends.native.commands import relative
+
+_ASK_PATHS = "import sys, sysconfig; print(sysconfig.get_path('include'), *filter(None, sys.path), sep='\\n')"
+_BUILD_FILES = ("CMakeLists.txt", "setup.py", "Makefile")
+_PYTORCH = ("torch/", "ATen/", "c10/", "pybind11/", "Python.h")
+# The compiler has its own copy of these, and another release's wouldn't fit it.
+_COMPILERS_OWN = ("cuda_runtime", "cuda_cccl", "cuda_nvcc")
+
+
+class Guesser:
+    def __init__(self, root: Path, python: str | None) -> None:
+        self._root, self._python = root, python
+
+    @cached_property
+    def _paths(self) -> list[list[str]]:
+        """Return each interpreter's folder of headers, and then its folders of packages."""
+        asked = (
+            subprocess.run([each, "-c", _ASK_PATHS], capture_output=True, text=True, cwd="/")
+            for each in interpreters(self._python)
+        )
+        return [paths for each in asked if (paths := each.stdout.splitlines())]
+
+    @property
+    def site_packages(self) -> list[str]:
+        return list(dict.fromkeys(folder for paths in self._paths for folder in paths[1:]))
+
+    def flags(self, unit: Unit) -> list[str]:
+        build = self._build_text(unit.path)
+        uses_pytorch = any(name.startswith(_PYTORCH) for name in unit.reach.outside)
+        is_modern = uses_pytorch or re.search(r"std=c\+\+2\w|(?:CUDA|HIP|CXX)_STANDARD +2\d", build)
+        flags = [f"-std=c++{20 if is_modern else 17}", *(f"-I{folder}" for folder in unit.reach.folders)]
+        system = self._pytorch() if uses_pytorch else []
+        flags += ["-DTORCH_EXTENSION_NAME=extension", "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE"] * uses_pytorch
+        if unit.language == "cuda":
+            flags += [
+                "--expt-relaxed-constexpr",
+                "--extended-lambda",
+                *["--use_fast_math"] * ("-use_fast_math" in build),
+            ]
+            wheels = (each for folder in self.site_packages for each in sorted(Path(folder).glob("nvidia/*/include")))
+            system += [each for each in wheels if each.parent.name not in _COMPILERS_OWN]
+        else:
+            flags += ["-DUSE_ROCM"] * uses_pytorch
+        return flags + [word for folder in system for word in ("-isystem", relative(self._root, folder))]
+
+    def _pytorch(self) -> list[Path]:
+        for headers, *folders in self._paths:
+            for include in filter(Path.is_dir, (Path(folder, "torch/include") for folder in folders)):
+                return [include, include / "torch/csrc/api/include", Path(headers)]
+        return [Path(paths[0]) for paths in self._paths[:1]]
+
+    def _build_text(self, path: str) -> str:
+        """Return the nearest build file above a source, without its comments."""
+        candidates = (self._root / folder / name for folder in PurePosixPath(path).parents for name in _BUILD_FILES)
+        found = next(filter(Path.is_file, candidates), None)
+        return re.sub(r"#.*", "", found.read_text("utf-8", "replace")) if found else ""

@@ -1,0 +1,92 @@
+"""Chooses the files to compile, so that every kernel is in at least one, and tells CUDA from HIP."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from perf_sarif.config import Config
+from perf_sarif.frontends.native.commands import Command, Database
+from perf_sarif.frontends.native.sources import Reach, Sources, nearest
+
+_OWN = (".cu", ".hip")
+_CXX = (".cpp", ".cc", ".cxx", ".c++", ".C")
+_HEADERS = (".cuh", ".h", ".hpp", ".hh", ".hxx", ".inl", ".inc", ".ipp")
+SUFFIXES = (*_OWN, *_CXX, *_HEADERS)
+
+_KERNEL = re.compile(r"(?m)^(?![ \t]*#[ \t]*(?:if|elif|undef|define[ \t]+__global__)).*\b__global__\b")
+_DEVICE_LAMBDA = re.compile(r"\]\s*(?:__host__\s+)?(?:__device__|GPU_LAMBDA)\b")
+
+
+class Unit(NamedTuple):
+    path: str
+    language: str
+    reach: Reach
+    command: Command | None
+
+
+class UnitFinder:
+    def __init__(self, sources: Sources, config: Config) -> None:
+        self._sources, self._config = sources, config
+        self._kernels: dict[str, bool] = {}
+        self._database: Database | None = None
+
+    def units(self) -> Iterator[Unit]:
+        scanned = self._sources.scanned
+        chosen = [path for path in scanned if self._is_unit(path)]
+        covered = {file for path in chosen for file in self._sources.reach(path).files}
+        headers = [path for path in scanned if path.endswith(_HEADERS) and self._has_kernel(path)]
+        # A header that includes others goes first, since it may cover them.
+        for header in sorted(headers, key=lambda path: -len(self._sources.reach(path).files)):
+            is_asked_for = any(table.instantiate for table in self._config.compile_settings(header))
+            if is_asked_for or header not in covered:
+                chosen.append(header if is_asked_for else self._includer(header))
+                covered.update(self._sources.reach(chosen[-1]).files)
+        for path in dict.fromkeys(chosen):
+            yield from self._languages(path)
+
+    def _has_kernel(self, path: str) -> bool:
+        if path not in self._kernels:
+            is_mentioned = b"__global__" in (self._sources.root / path).read_bytes()
+            self._kernels[path] = is_mentioned and _KERNEL.search(self._sources.code(path)) is not None
+        return self._kernels[path]
+
+    def _is_unit(self, path: str) -> bool:
+        if path.endswith(_CXX):
+            return self._has_kernel(path) or (
+                b"<<<" in (self._sources.root / path).read_bytes() and self._uses_one(path)
+            )
+        return path.endswith(_OWN) and (self._uses_one(path) or bool(_DEVICE_LAMBDA.search(self._sources.code(path))))
+
+    def _uses_one(self, path: str) -> bool:
+        return any(map(self._has_kernel, self._sources.reach(path).files))
+
+    def _includer(self, header: str) -> str:
+        """Return a file outside the scanned paths that includes a header, else the header itself."""
+        others = (path for path in self._sources.owned if path.endswith(_OWN))
+        return nearest(header, [path for path in others if header in self._sources.reach(path).files] or [header])
+
+    def _languages(self, path: str) -> Iterator[Unit]:
+        self._database = self._database or Database(self._sources.root, self._config.compile_commands)
+        reach, command = self._sources.reach(path), self._database.command(path)
+        suffix = PurePosixPath(path).suffix
+        if command:
+            is_hip = command.is_hip
+        elif suffix in (".cu", ".cuh"):
+            is_hip = _always_includes_hip(self._sources.code(path))
+        else:
+            names = {name.split("/")[0].split("_")[0] for name in reach.outside}
+            is_hip = suffix == ".hip" or ("hip" in names and "cuda" not in names)
+        if not is_hip:
+            yield Unit(path, "cuda", reach, command)
+        if is_hip or any(table.as_hip for table in self._config.compile_settings(path)):
+            yield Unit(path, "hip", reach, command)
+
+
+def _always_includes_hip(code: str) -> bool:
+    depth = 0
+    for directive, rest in re.findall(r"(?m)^[ \t]*#[ \t]*(if|endif|include)(.*)", code):
+        depth += (directive == "if") - (directive == "endif")
+        if directive == "include" and not depth and "hip/hip_runtime" in rest:
+            return True
+    return False

@@ -1,0 +1,119 @@
+"""The project's C-like files: their text without comments, what they include, and places in them."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from perf_sarif.files import find_files
+from perf_sarif.frontends.protocol import Request
+from perf_sarif.model.evidence import Frame
+from perf_sarif.model.findings import Location
+
+_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|(?<!include)(?<!include )"(?:\\.|[^"\\\n])*"|\'\\?.\'', re.DOTALL)
+_INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*([<"])([^>"\n]+)[>"]')
+_SYSTEM = Path("/usr/include")
+
+
+class Reach(NamedTuple):
+    """What a file includes, directly or not, on either side of every #if."""
+
+    files: list[str]  # itself first
+    folders: list[str]  # that the compiler must search to find them
+    outside: set[str]  # headers that aren't in the project
+
+
+class Sources:
+    """Paths are relative to the root."""
+
+    def __init__(self, request: Request) -> None:
+        self.root = request.root
+        self.scanned = [self._name(path) for path in request.files]
+        self.owned = {*self.scanned, *map(self._name, request.context)}
+        self._lines: dict[str, list[str]] = {}
+        self._code: dict[str, str] = {}
+        self._code_lines: dict[str, list[str]] = {}
+        self._includes: dict[str, list[tuple[str, str | None, str]]] = {}
+
+    def _name(self, path: Path) -> str:
+        return path.relative_to(self.root).as_posix()
+
+    def lines(self, path: str) -> list[str]:
+        if path not in self._lines:
+            self._lines[path] = (self.root / path).read_text("utf-8-sig", "replace").split("\n")
+        return self._lines[path]
+
+    def code(self, path: str) -> str:
+        """Return the text with spaces in place of comments and strings."""
+        if path not in self._code:
+            text = "\n".join(self.lines(path))
+            self._code[path] = _COMMENT_OR_STRING.sub(lambda found: re.sub(r"[^\n]", " ", found[0]), text)
+        return self._code[path]
+
+    def owns(self, path: str) -> bool:
+        return path in self.owned
+
+    def line(self, frame: Frame) -> str:
+        if frame.file not in self._code_lines:
+            self._code_lines[frame.file] = self.code(frame.file).split("\n")
+        return "".join(self._code_lines[frame.file][frame.line - 1 : frame.line])
+
+    def frame(self, path: str, offset: int) -> Frame:
+        before = self.code(path)[:offset]
+        return Frame(path, before.count("\n") + 1, 0)
+
+    def locate(self, frame: Frame, name: str = "") -> Location:
+        """Return the place of `name` on a frame's line, else the code from its column on."""
+        text, code = "".join(self.lines(frame.file)[frame.line - 1 : frame.line]), self.line(frame).rstrip()
+        if found := name and re.search(rf"\b{re.escape(name)}\b", code):
+            return Location(frame.file, frame.line, found.start() + 1, found.end() + 1, text, name)
+        # Compilers count columns in bytes.
+        column = len(text.encode()[: max(frame.column - 1, 0)].decode(errors="ignore"))
+        start = column if 0 < column < len(code) else len(code) - len(code.lstrip())
+        return Location(frame.file, frame.line, start + 1, len(code) + 1, text, name or "".join(code.split()))
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        """Index every file, since a header that is excluded from the scan is still needed to compile."""
+        index = defaultdict(list)
+        for path in find_files(self.root, [self.root], (), ()):
+            index[path.name].append(self._name(path))
+        return index
+
+    def reach(self, path: str) -> Reach:
+        reach, seen = Reach([path], [], set()), {path}
+        for file in reach.files:
+            if file not in self._includes:
+                written = _INCLUDE.findall(self.code(file))
+                self._includes[file] = [(name, *self._resolve(file, name, mark == '"')) for mark, name in written]
+            for name, found, folder in self._includes[file]:
+                if found is None:
+                    reach.outside.add(name)
+                elif found not in seen:
+                    seen.add(found)
+                    reach.files.append(found)
+                if folder and folder not in reach.folders:
+                    reach.folders.append(folder)
+        return reach
+
+    def _resolve(self, includer: str, name: str, is_quoted: bool) -> tuple[str | None, str]:
+        """Return the file that an include means, the nearest if there are several, and the folder to search."""
+        beside = posixpath.normpath(posixpath.join(posixpath.dirname(includer), name))
+        if is_quoted and (self.root / beside).is_file():
+            return beside, ""
+        if not is_quoted and ("." not in name or (_SYSTEM / name).exists()):
+            return None, ""
+        candidates = [
+            each for each in self._by_name.get(posixpath.basename(name), ()) if f"/{each}".endswith(f"/{name}")
+        ]
+        if not candidates:
+            return None, ""
+        found = nearest(includer, candidates)
+        return found, found.removesuffix(name).rstrip("/") or "."
+
+
+def nearest(path: str, candidates: Iterable[str]) -> str:
+    return min(candidates, key=lambda each: (-len(posixpath.commonpath([each, path])), each.count("/"), each))
