@@ -45,7 +45,7 @@ class Workshop:
         """Return the SASS if a kernel has a stack. No rule needs it otherwise, and it costs as much as a compile."""
         if not cubin.exists() or not re.search(r"\b[1-9]\d* bytes stack frame", log):
             return ""
-        return self.portable(self.run(find_disassembler(), "-c", "-gi", "-ndf", cubin).stdout)
+        return self.portable(self.run(find_disassembler(), "-c", "-gi", cubin).stdout)
 
     def demangled(self, symbols: Sequence[str]) -> dict[str, str]:
         if not symbols or not shutil.which("c++filt"):
