@@ -12,7 +12,6 @@ from perf_sarif.frontends.native.sources import Reach, Sources, nearest
 _OWN = (".cu", ".hip")
 _CXX = (".cpp", ".cc", ".cxx", ".c++", ".C")
 _HEADERS = (".cuh", ".h", ".hpp", ".hh", ".hxx", ".inl", ".inc", ".ipp")
-SUFFIXES = (*_OWN, *_CXX, *_HEADERS)
 
 _KERNEL = re.compile(r"(?m)^(?![ \t]*#[ \t]*(?:if|elif|undef|define[ \t]+__global__)).*\b__global__\b")
 _DEVICE_LAMBDA = re.compile(r"\]\s*(?:__host__\s+)?(?:__device__|GPU_LAMBDA)\b")
@@ -67,7 +66,7 @@ class UnitFinder:
         return nearest(header, [path for path in others if header in self._sources.reach(path).files] or [header])
 
     def _languages(self, path: str) -> Iterator[Unit]:
-        self._database = self._database or Database(self._sources.root, self._config.compile_commands)
+        self._database = self._database or Database(self._sources, self._config.compile_commands)
         reach, command = self._sources.reach(path), self._database.command(path)
         suffix = PurePosixPath(path).suffix
         if command:

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from perf_sarif.config import CompileSettings
 from perf_sarif.errors import UsageError
+from perf_sarif.frontends.native.sources import Sources
 
 _NAME = "compile_commands.json"
 _WRAPPERS = ("ccache", "sccache", "distcc")
@@ -52,8 +53,10 @@ class Command(Struct, frozen=True):
 
 
 class Database:
-    def __init__(self, root: Path, configured: str | None) -> None:
-        self._root = root
+    def __init__(self, sources: Sources, configured: str | None) -> None:
+        # A comparison's base has no build folder, and must get the same flags as the work tree.
+        root = self._root = sources.work_tree
+        self._tree = sources.root
         self._entries: dict[Path, _Entry] = {}
         found = (each for pattern in (_NAME, f"*/{_NAME}", f"build/*/{_NAME}") for each in sorted(root.glob(pattern)))
         self.path = Path(configured) if configured else next(found, None)
@@ -95,7 +98,8 @@ class Database:
             if takes_value and not value and options:
                 value = options.pop(0)
             if name in _PATHS:
-                portable += [_PATHS[name], relative(self._root, folder / value)]
+                inside = relative(self._root, folder / value)
+                portable += [_PATHS[name], inside if (self._tree / inside).exists() else str(self._root / inside)]
             elif name in _MACROS:
                 portable.append(_MACROS[name] + value.replace("gnu++", "c++"))
             elif name in _FORWARDING:
