@@ -1,24 +1,30 @@
 """Downloads and unpacks the pinned packages."""
 
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
+import urllib.parse
+import urllib.request
 from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parent.parent / "build/benchmarks"
 
 PINS = {"liger-kernel": "0.8.5", "fla-core": "0.6.0"}
+NATIVE_PINS = {"llama-cpp-python": "0.3.36", "causal-conv1d": "1.7.0"}
 
 
 def unpacked(name: str, *, source: bool = False) -> Path:
     """Return the folder of a package's wheel or, with `source`, of its source distribution."""
-    folder = FOLDER / "packages" / (f"{name}-{PINS[name]}" + "-source" * source)
+    version = (PINS | NATIVE_PINS)[name]
+    folder = FOLDER / "packages" / (f"{name}-{version}" + "-source" * source)
     if not folder.exists():
         with tempfile.TemporaryDirectory() as scratch:
-            kind = ["--no-binary", name] if source else ["--only-binary", name]
-            download = ["download", "--quiet", "--no-deps", *kind, "--dest", scratch, f"{name}=={PINS[name]}"]
-            subprocess.run([sys.executable, "-m", "pip", *download], check=True)
+            if source:
+                urllib.request.urlretrieve(_source_address(name, version), Path(scratch, "source.tar.gz"))
+            else:
+                pip("download", "--only-binary", name, "--dest", scratch, f"{name}=={version}")
             (archive,) = Path(scratch).iterdir()
             shutil.unpack_archive(archive, contents := Path(scratch, "contents"), None if source else "zip")
             folder.parent.mkdir(parents=True, exist_ok=True)
@@ -26,3 +32,15 @@ def unpacked(name: str, *, source: bool = False) -> Path:
     # The folder lies in our own checkout, whose root would otherwise be taken for the package's.
     (folder / ".git").mkdir(exist_ok=True)
     return folder
+
+
+def pip(*arguments: str | Path) -> None:
+    subprocess.run([sys.executable, "-m", "pip", *arguments, "--quiet", "--no-deps"], check=True)
+
+
+def _source_address(name: str, version: str) -> str:
+    """Look in the index, since `pip download` would run the package's build to learn its version."""
+    index = f"https://pypi.org/simple/{name}/"
+    with urllib.request.urlopen(index) as page:
+        link: str = re.findall(rf'href="([^"]*-{re.escape(version)}\.tar\.gz)', page.read().decode())[0]
+    return urllib.parse.urljoin(index, link)

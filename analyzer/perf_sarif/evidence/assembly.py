@@ -92,8 +92,7 @@ def sass_instruction(text: str) -> Instruction | None:
 
 def read_amdgcn(assembly: str, target: Target) -> Iterator[Instruction]:
     line, warp = 0, Warp(target) if "\tds_" in assembly else None
-    for raw in assembly.split("\n"):
-        text = raw.strip()
+    for text in amdgcn_lines(assembly):
         if location := re.match(r"\.loc\s+\d+\s+(\d+)", text):
             line = int(location[1])
         elif instruction := amdgcn_instruction(text):
@@ -103,6 +102,17 @@ def read_amdgcn(assembly: str, target: Target) -> Iterator[Instruction]:
             yield instruction._replace(line=line, conflict=conflict)
         if warp:
             warp.run_amdgcn(text)
+
+
+def amdgcn_lines(assembly: str) -> Iterator[str]:
+    """Yield each line. A clause has one spill comment for all its instructions, and here each gets its own."""
+    comment, remaining = "", 0
+    for text in map(str.strip, assembly.split("\n")):
+        if clause := re.match(r"s_clause (\w+) *(;.*)", text):
+            comment, remaining = clause[2], int(clause[1], 0) + 1
+        elif remaining and _AMD_MEMORY.match(text):
+            text, remaining = f"{text} {comment}", remaining - 1
+        yield text
 
 
 def amdgcn_instruction(text: str) -> Instruction | None:

@@ -31,17 +31,17 @@ def read(built: Built, source: Source) -> Iterator[MachineKernel]:
         function = functions.get(symbol) or Function(symbol, head, [], {"": Block("")})
         placed = listings.read_amdgcn(code, files, source.owns)
         stored = [each.instruction for each in placed if each.instruction.is_store]
-        max_threads = int(figures["max_flat_workgroup_size"])
+        max_threads, stack = int(figures["max_flat_workgroup_size"]), int(figures["private_segment_fixed_size"])
         yield MachineKernel(
             function=function,
             entry="amdgpu_kernel",
             registers=int(figures["vgpr_count"]),
             spill_bytes=sum(each.width for each in stored if each.role == "spill"),
             spilled_registers=int(figures["vgpr_spill_count"]),
-            stack_bytes=int(figures["private_segment_fixed_size"]),
+            stack_bytes=stack,
             shared_bytes=int(figures["group_segment_fixed_size"]),
             max_threads=None if max_threads == _UNBOUNDED else max_threads,
-            local_traffic=tuple(listings.local_traffic(placed)),
+            local_traffic=tuple(listings.local_traffic(placed if stack else [])),
             remarks=tuple(dict.fromkeys(remarks[symbol])),
             narrow_sites=frozenset(each.site for each in placed if 0 < each.instruction.width < 4),
             remainder_read=None if figures.get("uniform_work_group_size") == "1" else _remainder_read(function),

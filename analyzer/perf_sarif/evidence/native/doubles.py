@@ -14,6 +14,7 @@ _ARITHMETIC = re.compile(
 )
 _DATA = re.compile(r"(?:ld|st|atom|red)\.global[\w.:]*\.f64$|(?:load|store) (?:<\d x )?double.*addrspace\(1\)")
 _LITERAL = re.compile(r"(?<![\w.])(?:(?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?|\d+[eE][-+]?\d+|M_[A-Z0-9_]+)(?![\w.])")
+_ASKED_FOR = re.compile(r"\bdouble\s*(?:[()>{]|\w+\s*=)")
 # C++ has no single-precision form of these for a float and an integer, and C has none at all.
 _FUNCTION = re.compile(r"\b(pow|exp|log|sqrt|sin|cos|tanh|erf)\s*\(")
 
@@ -40,6 +41,6 @@ def read_double_ops(function: Function, source: Source, parameters: Sequence[str
             *(f"the argument {each} is a double" for each in doubles if re.search(rf"\b{each}\b", line)),
             *(f"{each} works in double precision here" for each in _FUNCTION.findall(line)),
         ]
-        is_explicit = "double" in line or not causes
+        is_explicit = bool(_ASKED_FOR.search(line)) or not causes
         origin = f"a float is converted on line {ops[0].site[0].line}" if is_explicit else causes[0]
         yield from (DoubleOp(op, 1, origin, is_explicit) for op in ops)

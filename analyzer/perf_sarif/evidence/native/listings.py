@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from perf_sarif.evidence.assembly import Instruction, amdgcn_instruction, sass_instruction
+from perf_sarif.evidence.assembly import Instruction, amdgcn_instruction, amdgcn_lines, sass_instruction
 from perf_sarif.model.evidence import Frame, LocalTraffic, Op, Site
 
 Owns = Callable[[str], bool]
@@ -50,16 +50,22 @@ def read_sass(text: str, owns: Owns) -> list[Placed]:
 def read_amdgcn(text: str, files: dict[str, str], owns: Owns) -> list[Placed]:
     def lines() -> Iterator[tuple[Site, str]]:
         site: Site = ()
-        for line in text.split("\n"):
-            if found := re.match(r"\s*\.loc\s+(\d+) (\d+) (\d+)", line):
+        for line in amdgcn_lines(text):
+            if found := re.match(r"\.loc\s+(\d+) (\d+) (\d+)", line):
                 callers = re.findall(r"@\[ (.+?):(\d+)(?::(\d+))? ", line)
                 frames = [(files.get(found[1], ""), found[2], found[3]), *callers]
                 own = [Frame(posixpath.normpath(file), int(row), int(column or 0)) for file, row, column in frames]
                 site = tuple(frame for frame in own if frame.line and owns(frame.file)) or site
             else:
-                yield site, line.strip()
+                yield site, line
 
-    return _place(lines(), amdgcn_instruction, r"s_c?branch\w* (\S+)")
+    def decode(line: str) -> Instruction | None:
+        # Before gfx942 the stack is a buffer, whose descriptor is in the first four scalar registers.
+        found = amdgcn_instruction(line)
+        is_stack = found and found.role == "global" and line.startswith("buffer_") and " s[0:3], " in line
+        return found._replace(role="local") if found and is_stack else found
+
+    return _place(lines(), decode, r"s_c?branch\w* (\S+)")
 
 
 def _place(lines: Iterator[tuple[Site, str]], decode: Callable[[str], Instruction | None], branch: str) -> list[Placed]:

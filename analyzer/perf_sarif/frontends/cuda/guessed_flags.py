@@ -37,7 +37,7 @@ class Guesser:
         build = self._build_text(unit.path)
         uses_pytorch = any(name.startswith(_PYTORCH) for name in unit.reach.outside)
         is_modern = uses_pytorch or re.search(r"std=c\+\+2\w|(?:CUDA|HIP|CXX)_STANDARD +2\d", build)
-        flags = [f"-std=c++{20 if is_modern else 17}", *(f"-I{folder}" for folder in unit.reach.folders)]
+        flags = [f"-std=c++{20 if is_modern else 17}", *unit.reach.flags]
         system = self._pytorch() if uses_pytorch else []
         flags += ["-DTORCH_EXTENSION_NAME=extension", "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE"] * uses_pytorch
         if unit.language == "cuda":

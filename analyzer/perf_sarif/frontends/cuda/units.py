@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from perf_sarif.config import Config
 from perf_sarif.frontends.native.commands import Command, Database
-from perf_sarif.frontends.native.sources import Reach, Sources, nearest
+from perf_sarif.frontends.native.sources import Reach, Sources
 
 _OWN = (".cu", ".hip")
 _CXX = (".cpp", ".cc", ".cxx", ".c++", ".C")
@@ -39,8 +39,9 @@ class UnitFinder:
         for header in sorted(headers, key=lambda path: -len(self._sources.reach(path).files)):
             is_asked_for = any(table.instantiate for table in self._config.compile_settings(header))
             if is_asked_for or header not in covered:
-                chosen.append(header if is_asked_for else self._includer(header))
-                covered.update(self._sources.reach(chosen[-1]).files)
+                added = [header] if is_asked_for else self._includers(header) or [header]
+                chosen += added
+                covered.update(file for path in added for file in self._sources.reach(path).files)
         for path in dict.fromkeys(chosen):
             yield from self._languages(path)
 
@@ -60,10 +61,10 @@ class UnitFinder:
     def _uses_one(self, path: str) -> bool:
         return any(map(self._has_kernel, self._sources.reach(path).files))
 
-    def _includer(self, header: str) -> str:
-        """Return a file outside the scanned paths that includes a header, else the header itself."""
-        others = (path for path in self._sources.owned if path.endswith(_OWN))
-        return nearest(header, [path for path in others if header in self._sources.reach(path).files] or [header])
+    def _includers(self, header: str) -> list[str]:
+        """Return the files outside the scanned paths that include a header."""
+        others = sorted(path for path in self._sources.owned if path.endswith(_OWN))
+        return [path for path in others if header in self._sources.reach(path).files]
 
     def _languages(self, path: str) -> Iterator[Unit]:
         self._database = self._database or Database(self._sources, self._config.compile_commands)

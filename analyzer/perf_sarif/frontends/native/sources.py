@@ -3,7 +3,6 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +23,11 @@ class Reach(NamedTuple):
     files: list[str]  # itself first
     folders: list[str]  # that the compiler must search to find them
     outside: set[str]  # headers that aren't in the project
+
+    @property
+    def flags(self) -> list[str]:
+        """Search the folders after the compiler's own, since one may hold a file with a name such as cuda.h."""
+        return [word for folder in self.folders for word in ("-isystem", folder)]
 
 
 class Sources:
@@ -111,9 +115,5 @@ class Sources:
         ]
         if not candidates:
             return None, ""
-        found = nearest(includer, candidates)
+        found = min(candidates, key=lambda each: (-len(posixpath.commonpath([each, includer])), each.count("/"), each))
         return found, found.removesuffix(name).rstrip("/") or "."
-
-
-def nearest(path: str, candidates: Iterable[str]) -> str:
-    return min(candidates, key=lambda each: (-len(posixpath.commonpath([each, path])), each.count("/"), each))
