@@ -83,8 +83,8 @@ def _compare(tree: Tree, result: Scan) -> None:
 
 def _plain(task: UnitTask, root: Path) -> list[tuple[str, int, int]]:
     with tempfile.NamedTemporaryFile() as cubin:
-        nvcc = [Path(os.environ["CUDA_HOME"], "bin/nvcc"), "-x", "cu", f"-arch={_ARCHITECTURE}", *task.flags]
-        command: list[str | Path] = [*nvcc, "-cubin", "-Xptxas=-v", "-o", cubin.name, task.path]
+        nvcc = [f"{os.environ['CUDA_HOME']}/bin/nvcc", "-x", "cu", f"-arch={_ARCHITECTURE}", *task.flags]
+        command = [*nvcc, "-cubin", "-Xptxas=-v", "-o", cubin.name, task.path]
         log = subprocess.run(command, cwd=root, capture_output=True, text=True).stderr
     figures = re.findall(r"(\d+) bytes spill stores.*\n.*Used (\d+) registers", log)
     return [(task.path, int(registers), int(spilled)) for spilled, registers in figures]

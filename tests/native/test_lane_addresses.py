@@ -40,7 +40,9 @@ __global__ void one_field(const Particle* particles, float* y, int n) {
     y[i] = mass;
   }
 }
-__global__ void both_fields(const Pair* pairs, float* y) { y[threadIdx.x] = pairs[threadIdx.x].a * pairs[threadIdx.x].b; }
+__global__ void both_fields(const Pair* pairs, float* y) {
+  y[threadIdx.x] = pairs[threadIdx.x].a * pairs[threadIdx.x].b;
+}
 __global__ void stride_may_be_one(const float* x, float* y, int stride, int offset) {
   y[threadIdx.x] = x[threadIdx.x * stride + offset];
 }
