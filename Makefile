@@ -5,23 +5,32 @@ CHECKERS := .venv/.checkers
 OLDER_TRITONS := $(foreach version,3.6.0 3.7.1 3.8.0,.venv/triton-$(version)/.installed)
 APT_INSTALL = sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); $$sudo apt-get update && $$sudo apt-get install -y
 
-.PHONY: demo test quick lint docs benchmark
+.PHONY: demo test quick test-image lint toolchains docs benchmark
 
-demo: $(INSTALLED)
+demo: $(INSTALLED) toolchains
 	$(BIN)/perf-sarif scan examples -o build/demo.sarif
 
-test: lint $(OLDER_TRITONS)
-	command -v g++ >/dev/null || { $(APT_INSTALL) g++; }
+test: lint toolchains $(OLDER_TRITONS)
 	$(BIN)/pytest -n 2 --dist loadfile
 
-quick: lint
-	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+quick: lint toolchains
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow and not image"
 
-lint: $(CHECKERS)
+# Needs root, for debootstrap and buildah, and about 25 GB of disk.
+test-image: $(CHECKERS) toolchains
+	for tool in buildah debootstrap podman; do command -v $$tool >/dev/null || { $(APT_INSTALL) $$tool; }; done
+	$(BIN)/pytest -m image -rP tests/test_image.py
+
+lint: $(CHECKERS) $(BIN)/actionlint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	command -v shellcheck >/dev/null || { $(APT_INSTALL) shellcheck; }
+	PATH="$(CURDIR)/$(BIN):$$PATH" scripts/lint-actions.sh
+
+toolchains:
+	scripts/install-toolchains.sh
 
 docs: $(INSTALLED)
 	$(BIN)/perf-sarif rules --markdown > docs/rules.md
@@ -33,7 +42,7 @@ benchmark: $(CHECKERS)
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -c 'import ensurepip' 2>/dev/null || { $(APT_INSTALL) python3-venv; }
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --editable '.[cuda]'
 	touch $@
 
 # The recorder's tests need PyTorch. It goes in first and alone, since its CUDA build pins an older Triton.
@@ -41,6 +50,10 @@ $(CHECKERS): $(INSTALLED)
 	$(BIN)/pip install --quiet torch==2.13.0
 	$(BIN)/pip install --quiet --editable '.[dev,cuda]'
 	touch $@
+
+# The toolchains' script also installs curl, unzip and zstd.
+$(BIN)/actionlint: scripts/install-actionlint.sh | $(INSTALLED) toolchains
+	scripts/install-actionlint.sh .venv
 
 .venv/triton-%/.installed: | $(INSTALLED)
 	$(PYTHON) -m venv $(@D)

@@ -117,10 +117,13 @@ def test_a_bad_shard_is_refused(workspace, shard):
     assert (refused.code, "--shard takes I/N" in refused.err) == (2, True)
 
 
-def test_shares_are_even_and_ignore_the_order_of_discovery():
+def test_shares_are_even_and_stay_put():
     tasks = [SimpleNamespace(name=f"k{i}", path="a.py", architecture="sm_90", cost=i * i % 997) for i in range(200)]
     shares = [share_of(batched([tasks]), Shard(index, 8)) for index in range(1, 9)]
     loads = [sum(batch.cost for batch in share) for share in shares]
     assert sorted(batch.name for share in shares for batch in share) == sorted(task.name for task in tasks)
-    assert max(loads) < 1.01 * min(loads)
+    assert max(abs(load - sum(loads) / 8) for load in loads) <= max(task.cost for task in tasks)
     assert shares[2] == share_of(batched([tasks[::-1]]), Shard(3, 8))
+    tasks[0].cost += 500
+    kept = {batch.name for batch in share_of(batched([tasks]), Shard(3, 8))} & {batch.name for batch in shares[2]}
+    assert len(kept) >= 0.8 * len(shares[2])

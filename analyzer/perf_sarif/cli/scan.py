@@ -44,6 +44,8 @@ def _shard(context: click.Context, option: click.Parameter, text: str | None) ->
 @click.option("--cache-dir", type=click.Path(file_okay=False), help="Where compiles are kept.")
 @click.option("--no-cache", is_flag=True, help="Neither read nor write the cache.")
 @click.option("--shard", metavar="I/N", callback=_shard, help="Do one part of the work; `report` joins the parts.")
+@click.option("--container", is_flag=True, help="Scan in a container that has the compilers, built on first use.")
+@click.option("--image", metavar="NAME", help="Scan in a container of this image, pulled if need be.")
 def scan(
     outputs: tuple[Path, ...],
     format_name: str,
@@ -56,6 +58,8 @@ def scan(
     no_cache: bool,
     allow_empty: bool,
     shard: Shard | None,
+    container: bool,
+    image: str | None,
     **given: Any,
 ) -> int:
     """Compile the kernels under PATHS (default: .) and report what is slow."""
@@ -71,9 +75,15 @@ def scan(
     if settings.config_file and not record and not no_record:
         commands = [(settings.config_file.resolve().parent, _words(command)) for command in settings.config.record]
     head = Tree(settings.root, settings.paths, settings.config, commands)
-    with base_folder(head.root, base, base_dir) as folder, progress_display() as progress:
-        other = base_tree(head, folder, settings) if folder else read_baseline(baseline) if baseline else None
-        result = run_scan(head.root, head.paths, head.config, flags, progress, commands, other, shard)
+    with base_folder(head.root, base, base_dir) as folder:
+        if container or image:
+            from perf_sarif.cli.contained import scan_in_container
+
+            result = scan_in_container(settings, folder, image)
+        else:
+            other = base_tree(head, folder, settings) if folder else read_baseline(baseline) if baseline else None
+            with progress_display() as progress:
+                result = run_scan(head.root, head.paths, head.config, flags, progress, commands, other, shard)
     return finish(result, format_name, outputs, allow_empty)
 
 

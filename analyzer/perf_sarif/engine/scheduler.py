@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from typing import TypeVar
 
+from perf_sarif.engine.cache import digest
 from perf_sarif.model.plan import Task
 from perf_sarif.model.scan import Shard
 
@@ -45,13 +46,13 @@ def batched(sides: Sequence[Sequence[Task]]) -> list[Batch]:
 
 
 def share_of(batches: Sequence[Batch], shard: Shard) -> list[Batch]:
-    """Hand each batch in turn to the shard with the least work so far."""
-    loads, ours = [0] * shard.count, []
-    for batch in batches:
-        lightest = loads.index(min(loads))
-        loads[lightest] += batch.cost
-        ours += [batch] * (lightest == shard.index - 1)
-    return ours
+    """Cut a fixed shuffle into stretches of equal cost, so that an edit moves few batches from their cache."""
+    total, before, ours = sum(batch.cost for batch in batches), 0, set()
+    for batch in sorted(batches, key=lambda each: digest(each.name, each.architecture, each.path)):
+        if (2 * before + batch.cost) * shard.count // (2 * total) == shard.index - 1:
+            ours.add(id(batch))
+        before += batch.cost
+    return [batch for batch in batches if id(batch) in ours]
 
 
 def run_batches(

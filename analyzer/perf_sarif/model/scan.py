@@ -105,6 +105,9 @@ class Shard(Struct, frozen=True):
     count: int
     plan: str = ""  # a digest of the whole scan's work, which its shards must agree on
 
+    def __str__(self) -> str:
+        return f"{self.index}/{self.count}"
+
 
 class Scan(Struct, frozen=True, kw_only=True):
     version: int = VERSION

@@ -1,0 +1,10 @@
+- id: perf-sarif
+  name: perf-sarif
+  description: Fails if the staged changes make a GPU kernel slower.
+  entry: perf-sarif scan --base HEAD -Werror --allow-empty
+  language: python
+  files: \.(py|cu|cuh|hip|mlir|c|cc|cpp|cxx|h|hpp|toml)$
+  # An edit to a helper slows kernels in files that weren't touched.
+  pass_filenames: false
+  stages: [pre-commit]
+  minimum_pre_commit_version: 3.2.0

@@ -1,0 +1,92 @@
+"""The main step: runs the project's setup and the scan, then writes the reports where neither can reach."""
+
+import shutil
+from pathlib import Path
+
+from action import github
+from action.gate import counts
+from action.job import Job, load_job
+from action.sandbox import Sandbox
+from perf_sarif.errors import ScanError
+
+# Afterwards our own packages go behind the project's, so that it has a Triton even if it installed none.
+_SETUP = """
+"$1/python" -m venv "$2"
+source "$2/bin/activate"
+bash -e -o pipefail -c "$3"
+packages='import sysconfig; print(sysconfig.get_path("purelib"))'
+"$1/python" -I -c "$packages" >"$("$2/bin/python" -I -c "$packages")/perf-sarif.pth"
+"""
+
+
+def scan() -> None:
+    job, work = load_job()
+    scans, reports, sandbox = work / "scans", work / "reports", Sandbox(job, work)
+    for folder in (scans, reports):
+        folder.mkdir(exist_ok=True)
+    with github.plain_log():
+        sandbox.install()
+        if not job.joins_shards:
+            _scan(job, work, sandbox)
+    if not (stored := sorted(scans.glob("*.json"))):
+        raise ScanError(
+            "no shard was found. They must be of the same run and category."
+            if job.joins_shards
+            else "the scan wrote nothing."
+        )
+    if job.shard:
+        if stored[0].is_symlink():
+            raise ScanError("the scan's output is a link.")
+        github.set_outputs({"json": shutil.copy(stored[0], reports), "reports": reports})
+        return
+    files = {kind: reports / f"perf-sarif.{kind}" for kind in ("sarif", "json", "md")}
+    command: list[str | Path] = [sandbox.tools / "perf-sarif", "report", *stored, "--format=github", "--allow-empty"]
+    outputs = [f"--output={file}" for file in files.values()]
+    sandbox.check("the report", [*command, *outputs], readable={scans: scans}, writable={reports: reports}, good=(0, 1))
+    github.add_to_summary(files["md"].read_text(encoding="utf-8"))
+    github.set_outputs({**files, **counts(files["json"]), "reports": reports, "upload": str(job.uploads).lower()})
+
+
+def _scan(job: Job, work: Path, sandbox: Sandbox) -> None:
+    root, base, environment = Path(job.root), work / "base", work / "environment"
+    cache, scans = work.parent / "perf-sarif-cache", work / "scans"
+    options = [f"--cache-dir={cache}", f"--output={scans}/{job.shard.replace('/', '-of-') or 'scan'}.json"]
+    bases = {base: base} if base.exists() else {}
+    options += [f"--base-dir={base / root.name}"] if bases else []
+    readable: dict[Path, Path] = {}
+    writable: dict[Path, Path] = {}
+    if job.image and (job.setup or job.records):
+        writable = {root: _copy_without_credentials(root, work / "source")}
+    elif job.image:
+        readable = {root: root, root / ".git": _blank_like(root / ".git", work / "blank")}
+    if job.setup:
+        environment.mkdir()
+        writable[environment] = environment
+        command = ["bash", "-ec", _SETUP, "setup", str(sandbox.tools), str(environment), job.setup]
+        sandbox.check("setup", command, writable=writable, network=True)
+        options.append(f"--python={environment}/bin/python")
+    elif job.image:  # an interpreter that the config names is some developer's
+        options.append(f"--python={sandbox.tools}/python")
+    (writable if writable else readable).update(bases)
+    sandbox.check(
+        "the scan",
+        [sandbox.tools / "perf-sarif", "scan", "--allow-empty", *options, *job.options, "--", *job.paths],
+        readable=readable,
+        writable=writable | {cache: cache, scans: scans},
+        good=(0, 1),
+    )
+
+
+def _copy_without_credentials(root: Path, copy: Path) -> Path:
+    """Keep the rest of .git, from which many projects take their version."""
+
+    def skipped(folder: str, names: list[str]) -> list[str]:
+        return ["config"] * (".git" in Path(folder).relative_to(root).parts)
+
+    return Path(shutil.copytree(root, copy, symlinks=True, ignore=skipped))
+
+
+def _blank_like(hidden: Path, blank: Path) -> Path:
+    """Make an empty folder or file to mount over one that may hold a token."""
+    (blank.mkdir if hidden.is_dir() else blank.touch)()
+    return blank

@@ -1,0 +1,71 @@
+"""`perf-sarif scan --container`: the container scans, and the host writes the reports."""
+
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+
+import click
+import msgspec
+from docker.types import Mount
+
+from perf_sarif.cli.settings import Settings
+from perf_sarif.container import engine, target_for
+from perf_sarif.errors import ScanError
+from perf_sarif.files import find_files
+from perf_sarif.model.scan import Scan
+
+_HOSTS_OWN = {"container", "image", "outputs", "format_name", "allow_empty", "base", "base_dir", "cache_dir", "paths"}
+_CACHE_VOLUME = "perf-sarif-cache"
+
+
+def scan_in_container(settings: Settings, base: Path | None, image: str | None) -> Scan:
+    context, root = click.get_current_context(), settings.root
+    named = (root, base, settings.config_file, settings.config.compile_commands, *settings.config.launches)
+    inputs = [Path(each) for each in named if each and Path(each).exists()]
+    arguments = ["scan", "--format=json", "--allow-empty", *_forwarded(context, inputs)]
+    arguments += [f"--base-dir={inside(base)}"] if base else []
+    # The config's interpreter and cache are the host's.
+    arguments += [] if context.params["python"] else ["--python=python3"]
+    arguments += ["--cache-dir=/cache/perf-sarif", "--", *(inside(path) for path in settings.paths)]
+    mounts = [*_mounts(root, [path.resolve() for path in inputs], context.params["cache_dir"])]
+    with engine.connect() as client:
+        files = find_files(root, settings.paths, settings.config.include, settings.config.exclude)
+        image = engine.pulled(client, image) if image else engine.built(client, target_for(files))
+        code, output = engine.run(client, image, arguments, inside(Path.cwd()), mounts)
+    if code in (2, 3):  # it has said why
+        raise click.exceptions.Exit(code)
+    try:
+        return msgspec.json.decode(output, type=Scan)
+    except msgspec.DecodeError as error:
+        hint = " It was killed, perhaps for want of memory: try --jobs 1." * (code == 137)
+        raise ScanError(f"the container exited with code {code}, and gave no scan.{hint}") from error
+
+
+def inside(path: PurePath) -> str:
+    """Keep a path as it is, so that absolute ones in the project's files hold. C:\\work becomes /C/work."""
+    return "/" + path.as_posix().replace(":", "", bool(path.drive)).lstrip("/")
+
+
+def _forwarded(context: click.Context, inputs: list[Path]) -> Iterator[str]:
+    """Spell the given options out again, and add the files that they name to `inputs`."""
+    for option in context.command.params:
+        name = option.name or ""
+        if name in _HOSTS_OWN or context.get_parameter_source(name) != click.ParameterSource.COMMANDLINE:
+            continue
+        flag, given = max(option.opts, key=len), context.params[name]
+        for value in given if option.multiple else [given]:
+            if isinstance(option.type, click.Path):
+                inputs.append(Path(value))
+                value = inside(Path(value).resolve())
+            yield from [flag] if value is True else [flag, str(value)]
+
+
+def _mounts(root: Path, inputs: list[Path], cache: str | None) -> Iterator[Mount]:
+    for path in dict.fromkeys(each for each in inputs if each == root or not each.is_relative_to(root)):
+        yield Mount(inside(path), str(path), "bind", read_only=True)
+    if (root / ".git").is_dir():  # it may hold a token
+        yield Mount(inside(root / ".git"), None, "tmpfs")
+    if cache:
+        Path(cache).mkdir(parents=True, exist_ok=True)
+        yield Mount("/cache/perf-sarif", str(Path(cache).resolve()), "bind")
+    else:
+        yield Mount("/cache", _CACHE_VOLUME)

@@ -1,0 +1,134 @@
+"""Runs action.yml as GitHub's runner would. Its scripts really run; the actions that it uses are only noted."""
+
+import fnmatch
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import yaml
+
+from repository import commit, git
+from support import REPOSITORY
+
+ACTION = yaml.safe_load((REPOSITORY / "action.yml").read_text())
+TOKEN = "a-made-up-token"
+
+
+@dataclass
+class Run:
+    passed: bool = True
+    log: str = ""
+    summary: str = ""
+    outputs: dict = field(default_factory=dict)
+    used: dict = field(default_factory=dict)  # each action's inputs, in the order of use
+    containers: list = field(default_factory=list)
+
+    @property
+    def commands(self):
+        """Return the lines that the runner would act on."""
+        heard = re.sub(r"::stop-commands::(\w+)\n.*?\n::\1::", "", self.log, flags=re.DOTALL)
+        return [line for line in heard.splitlines() if line.lstrip().startswith("::")]
+
+
+class Runner:
+    def __init__(self, folder):
+        self.origin, self.checkout, self.temporary = folder / "origin", folder / "the, workspace", folder / "temp"
+        self.folder, self.event, self.variables, self.artifacts, self.refused = folder, {}, {}, {}, ()
+        for each in (self.origin, self.temporary, folder / "bin"):
+            each.mkdir()
+        docker = folder / "bin/docker"
+        docker.write_text(
+            f'#!/bin/sh\nexec "{sys.executable}" "{Path(__file__).with_name("docker_stand_in.py")}" "$@"\n'
+        )
+        docker.chmod(0o755)
+
+    def open_pull_request(self, change, meanwhile=lambda: None, checked_out="merge"):
+        """Commit the origin's files, then `change` on a branch and `meanwhile` on main, and check out one commit."""
+        base = commit(self.origin)
+        git(self.origin, "switch", "--create", "head")
+        change()
+        head = commit(self.origin)
+        git(self.origin, "switch", "main")
+        meanwhile()
+        target = commit(self.origin)
+        git(self.origin, "switch", "--create", "merge")
+        git(self.origin, "merge", "--no-ff", "--no-edit", "head")
+        # With a trial merge, GitHub's event may still name the older base.
+        self.event = {
+            "pull_request": {"base": {"sha": base if checked_out == "merge" else target}, "head": {"sha": head}}
+        }
+        git(self.folder, "clone", "--depth=1", f"--branch={checked_out}", self.origin.as_uri(), self.checkout)
+        git(self.checkout, "config", "http.https://github.com/.extraheader", TOKEN)
+
+    def run(self, **given):
+        inputs = {name: each["default"] for name, each in ACTION["inputs"].items()} | {"token": TOKEN}
+        assert {name.replace("_", "-") for name in given} <= inputs.keys()
+        inputs |= {name.replace("_", "-"): value for name, value in given.items()}
+        run, known = Run(), {f"inputs.{name}": value for name, value in inputs.items()}
+        known |= {"toJSON(inputs)": json.dumps(inputs), "github.sha": git(self.checkout, "rev-parse", "HEAD")}
+        for name, text in (("event", json.dumps(self.event)), ("summary", ""), ("containers", "")):
+            (self.folder / name).write_text(text)
+
+        def fill(text):
+            return re.sub(r"\$\{\{ (\S+) \}\}", lambda found: known.get(found[1], ""), str(text))
+
+        for step in ACTION["runs"]["steps"]:
+            condition = step.get("if", "")
+            tests = re.findall(r"(\S+) ([=!])= '(.*?)'", condition)
+            is_wanted = all((known.get(name, "") == value) == (sign == "=") for name, sign, value in tests)
+            if not is_wanted or not (run.passed or "!cancelled()" in condition):
+                continue
+            if "uses" in step:
+                worked, outputs = self._use(run, step["uses"], {k: fill(v) for k, v in step["with"].items()}), {}
+            else:
+                worked, outputs = self._script(run, step["run"], {k: fill(v) for k, v in step["env"].items()})
+            known |= {f"steps.{step.get('id')}.outputs.{name}": value for name, value in outputs.items()}
+            known[f"steps.{step.get('id')}.outcome"] = "success" if worked else "failure"
+            run.passed &= worked or step.get("continue-on-error", False)
+        run.summary = (self.folder / "summary").read_text()
+        run.containers = [json.loads(line) for line in (self.folder / "containers").read_text().splitlines()]
+        run.outputs = {name: fill(each["value"]) for name, each in ACTION["outputs"].items()}
+        assert "Traceback" not in run.log, run.log
+        return run
+
+    def _use(self, run, action, inputs):
+        name = action.partition("@")[0].partition("/")[2]
+        run.used[name] = inputs
+        if name == "upload-artifact":
+            self.artifacts[inputs["name"]] = inputs["path"]
+        for artifact in fnmatch.filter(self.artifacts, inputs.get("pattern", "")):
+            shutil.copytree(self.artifacts[artifact], inputs["path"], dirs_exist_ok=True)
+        return name not in self.refused
+
+    def _script(self, run, script, variables):
+        (output := self.folder / "output").write_text("")
+        github = {
+            "ACTION_PATH": REPOSITORY,
+            "EVENT_PATH": self.folder / "event",
+            "OUTPUT": output,
+            "SERVER_URL": "https://github.com",
+            "STEP_SUMMARY": self.folder / "summary",
+            "WORKSPACE": self.checkout,
+        }
+        environment = {
+            **os.environ,
+            **{f"GITHUB_{name}": str(value) for name, value in github.items()},
+            "PATH": f"{self.folder / 'bin'}:{os.environ['PATH']}",
+            "RUNNER_OS": "Linux",
+            "RUNNER_TEMP": str(self.temporary),
+            "STAND_IN_LOG": str(self.folder / "containers"),
+            **self.variables,
+            **variables,
+        }
+        command = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", script]
+        finished = subprocess.run(
+            command, cwd=self.checkout, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
+        run.log += finished.stdout
+        outputs = re.findall(r"^([\w-]+)<<(\w+)\n(.*?)\n\2$", output.read_text(), re.DOTALL | re.MULTILINE)
+        return finished.returncode == 0, {name: value for name, _, value in outputs}
