@@ -186,6 +186,45 @@ class Remark(Struct, frozen=True):
         return f'"{self.text}"' + f" ({self.origin})" * bool(self.origin)
 
 
+class Rewrite(Struct, frozen=True):
+    by: str  # a pass
+    ops: tuple[str, ...]  # the kinds that it brought in, the most telling first
+
+
+class Lowering(Struct, frozen=True):
+    """An op as the author wrote it, and what the passes made of it."""
+
+    op: Op
+    rewrites: tuple[Rewrite, ...]
+
+
+class ParallelRegion(Struct, frozen=True):
+    site: Site
+    kernels: int  # the target regions that reach it
+    refusal: str = ""  # why openmp-opt left its address taken
+
+
+class Globalized(Struct, frozen=True):
+    """A local variable that the OpenMP runtime allocates."""
+
+    site: Site
+    decision: str
+    captures: tuple[Remark, ...]  # where its address may escape
+
+
+class Offload(Struct, frozen=True):
+    """What became of an OpenMP target region, after the last stage that ran."""
+
+    is_generic: bool
+    state_machine: Literal["general", "fallback", "specialised", "removed"]
+    decisions: tuple[str, ...]  # openmp-opt's words on the mode and the state machine
+    parallel_regions: tuple[ParallelRegion, ...]
+    blockers: tuple[Remark, ...]
+    globalized: tuple[Globalized, ...]
+    is_linked: bool
+    unseen: tuple[str, ...]  # the functions that it calls, and that nothing linked defines
+
+
 class Resources(Struct, frozen=True):
     registers: int
     spill_bytes: int  # per thread, summed over the instructions that store spills
@@ -223,3 +262,6 @@ class Evidence(Struct, frozen=True):
     min_blocks: int | None = None
     shared_limit: int | None = None  # for static shared memory, if the back end refused the kernel over it
     remainder_read: Op | None = None  # where the kernel allows for a smaller last work-group
+    bounded_by: str = ""  # what set `max_threads`, in a language that has several ways
+    lowerings: tuple[Lowering, ...] = ()
+    offload: Offload | None = None

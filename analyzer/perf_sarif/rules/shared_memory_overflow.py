@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from perf_sarif.config import Budget
 from perf_sarif.model.evidence import Evidence
 from perf_sarif.model.findings import Clue, Level, Observation
-from perf_sarif.rules.dialects import back_end
+from perf_sarif.rules.dialects import back_end, dialect
 from perf_sarif.rules.examples import matmul
 from perf_sarif.rules.rule import Example, Rule, count
 from perf_sarif.targets import Target
@@ -46,7 +46,7 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
     if evidence.language != "triton":
         total = Clue("backend", (), f"{back_end(target)}'s figure and the launch's come to {used.shared_bytes:,} bytes")
         can_opt_in = level == "error" and used.shared_bytes <= target.shared_per_block
-        fix = "Make the array dynamic, and opt in with cudaFuncSetAttribute." if can_opt_in else "Shrink the arrays."
+        fix = dialect(evidence).large_shared if can_opt_in else "Shrink the arrays."
         yield Observation(RULE.id, (), level, message, (Clue("ir", (), evidence.entry), total), fix)
         return
     buffers = sorted(evidence.shared_buffers, key=lambda each: -each.size)

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from perf_sarif.config import Budget
 from perf_sarif.model.evidence import BLOCK_SHAPE, Access, Evidence, WarpAccess
 from perf_sarif.model.findings import Clue, Observation
+from perf_sarif.rules.dialects import dialect
 from perf_sarif.rules.examples import elementwise
 from perf_sarif.rules.rule import Example, Rule
 from perf_sarif.rules.traffic import is_hot, is_significant
@@ -72,7 +73,7 @@ def _per_thread(access: WarpAccess, evidence: Evidence, target: Target) -> Obser
     is_costly = (waste >= 4 and (is_far or access.density <= 0.5)) or (waste >= 8 and access.element_bytes >= 4)
     is_costly = is_costly and access.sectors >= 2 * FEWEST_SECTORS
     if is_far:
-        fix = "Let threadIdx.x run along the contiguous axis, or transpose through shared memory."
+        fix = f"Let {dialect(evidence).lane} run along the contiguous axis, or transpose through shared memory."
     else:
         fix = "Give neighbouring threads neighbouring elements, keep each field in its own array, or use a vector type."
     return Observation(

@@ -50,7 +50,9 @@ _CALLS: dict[str, Operand] = {
 }
 
 
-class _Locations:
+class Locations:
+    """A module's debug locations, by the numbers of their metadata nodes."""
+
     def __init__(self, module: str, owns: Callable[[str], bool]) -> None:
         self._nodes = dict(re.findall(r"(?m)^!(\d+) = (.*)", module))
         self._owns = owns
@@ -84,7 +86,7 @@ class _Locations:
 
 def parse(module: str, owns: Callable[[str], bool]) -> Iterator[Function]:
     """Yield each kernel. Its statements' sites hold only the frames in files for which `owns` is true."""
-    locations, types = _Locations(module, owns), Types(module)
+    locations, types = Locations(module, owns), Types(module)
     for symbol, head, body in _KERNEL.findall(module):
         parameters = [each.split()[-1] for each in split_list(head)]
         block = Block(str(sum(each[1:].isdigit() for each in parameters)))
@@ -100,7 +102,7 @@ def parse(module: str, owns: Callable[[str], bool]) -> Iterator[Function]:
         yield Function(symbol, (locations.frame(own[1]),) if own else (), parameters, blocks)
 
 
-def _add(block: Block, line: str, locations: _Locations, types: Types) -> None:
+def _add(block: Block, line: str, locations: Locations, types: Types) -> None:
     text, _, notes = line.strip().partition(", !")
     found = re.search(r"dbg !(\d+)", notes)
     site = locations.site(found[1]) if found else ()
