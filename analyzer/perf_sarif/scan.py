@@ -9,7 +9,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from perf_sarif.config import Config
 from perf_sarif.engine.cache import Cache, digest
 from perf_sarif.engine.scheduler import Batch, batched, default_parallelism, run_batches, share_of
 from perf_sarif.model.plan import Failure, Launch
@@ -26,24 +25,16 @@ _Digests = dict[tuple[str, str], set[str]]
 
 
 def run_scan(
-    root: Path,
-    paths: Sequence[Path],
-    config: Config,
-    flags: WarningFlags,
-    progress: Progress,
-    commands: Sequence[tuple[Path, Sequence[str]]] = (),
-    base: Tree | Scan | None = None,
-    shard: Shard | None = None,
+    head: Tree, flags: WarningFlags, progress: Progress, base: Tree | Scan | None = None, shard: Shard | None = None
 ) -> Scan:
-    started = time.monotonic()
-    trees = [Tree(root, paths, config, commands), *([base] if isinstance(base, Tree) else [])]
+    started, config = time.monotonic(), head.config
+    trees = [head, *([base] if isinstance(base, Tree) else [])]
     baseline = base if isinstance(base, Scan) else None
     kernels = baseline.kernels if baseline else ()
     stored = _digests((k.name, each.architecture, each.launches) for k in kernels for each in k.outcomes)
     with ExitStack() as stack:
-        # Without a cache, a comparison would compile every unchanged kernel twice.
-        folder = config.cache_dir or (trees[1:] and stack.enter_context(tempfile.TemporaryDirectory()))
-        cache = Cache(Path(folder) if folder else None)
+        # Even one scan asks for a result more than once: for a base, and for a finding's listings.
+        cache = Cache(Path(config.cache_dir or stack.enter_context(tempfile.TemporaryDirectory(prefix="perf-sarif-"))))
         plans = [tree.plan(cache, stack) for tree in trees]
         batches = batched([plan.tasks for plan in plans])
         if shard:
@@ -57,15 +48,15 @@ def run_scan(
             lambda batch: progress(len(batches), batch.name),
         )
         cache.trim()
-    head, *bases = (
+    scan, *bases = (
         tree.gather(plan, [kernel for batch in done for kernel in batch[side]])
         for side, (tree, plan) in enumerate(zip(trees, plans, strict=True))
     )
     if baseline:  # it is whole, so one shard carries it for all
         carried = () if shard and shard.index > 1 else kernels
-        bases = [replace(baseline, kernels=tuple(replace(k, remains=still_named(root, k)) for k in carried))]
-    stats = replace(head.stats, seconds=round(time.monotonic() - started, 2))
-    return conclude(replace(head, stats=stats, shard=shard, base=bases[0] if bases else None), flags)
+        bases = [replace(baseline, kernels=tuple(replace(k, remains=still_named(head.root, k)) for k in carried))]
+    stats = replace(scan.stats, seconds=round(time.monotonic() - started, 2))
+    return conclude(replace(scan, stats=stats, shard=shard, base=bases[0] if bases else None), flags)
 
 
 def _grade(batch: Batch, trees: Sequence[Tree], stored: _Digests, flags: WarningFlags) -> list[list[Graded]]:

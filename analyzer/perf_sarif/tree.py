@@ -20,6 +20,7 @@ from perf_sarif.model.scan import Kernel, Scan, Stats
 from perf_sarif.rules import RULES
 from perf_sarif.targets import Target, find_target
 from perf_sarif.triage.grading import examine
+from perf_sarif.triage.illustration import illustrated
 from perf_sarif.triage.levels import WarningFlags
 from perf_sarif.triage.merging import merge_kernels
 from perf_sarif.triage.suppression import Suppressions
@@ -34,7 +35,8 @@ class Tree:
     paths: Sequence[Path]
     config: Config
     commands: Sequence[tuple[Path, Sequence[str]]] = ()
-    original: Path | None = None  # for a base, the work tree
+    original: Path | None = None  # for a base or another copy, the work tree
+    recorded: Path | None = None  # where to keep the launches, so that later scans needn't record them again
 
     @cached_property
     def _targets(self) -> list[Target]:
@@ -48,11 +50,11 @@ class Tree:
         """Ask every frontend. Their compilers end with `stack`."""
         root, config, is_whole = self.root, self.config, self.root in self.paths
         files = find_files(root, [path for path in self.paths if path.exists()], config.include, config.exclude)
-        is_repository = ((self.original or root) / ".git").exists()
+        is_repository = any((each / ".git").exists() for each in (root, self.original) if each)
         context = find_files(root, [root], (), config.exclude) if is_repository and not is_whole else []
         # The settings may name kernels that a base doesn't have yet.
         is_whole &= not self.original
-        request = Request(root, files, self._targets, is_whole, context, self.commands, original=self.original)
+        request = Request(root, files, self._targets, is_whole, context, self.commands, self.original, self.recorded)
         plans = [stack.enter_context(closing(frontend(config, cache))).plan(request) for frontend in FRONTENDS]
         return Plan(
             [task for plan in plans for task in plan.tasks],
@@ -73,6 +75,8 @@ class Tree:
         levels = config.levels_for(head.path, job.name)
         wanted = tuple(each for each in outcome.verdicts if flags.level(each.rule, each.level, levels))
         outcome = self._suppressions.applied(replace(outcome, verdicts=wanted, unit=unit, levels=levels), job)
+        if not self.original:
+            outcome = illustrated(outcome, job, self.root, config.min_level)
         kernel = Kernel(job.name, head.path, head.line, job.language, outcome.status, "source", None, (outcome,), head)
         return replace(kernel, remains=bool(self.original and still_named(self.original, kernel))), cached
 

@@ -34,7 +34,7 @@ def test_kernels_are_found_in_cxx_files_lone_headers_and_macros(workspace):
 def test_include_folders_are_found_and_the_cache_follows_headers_and_survives_a_move(workspace, monkeypatch):
     workspace.write("src/damp.cu", GUARDED.replace('"settings.h"', "<lib/settings.h>"))
     workspace.write("include/lib/settings.h", "#include <cuda.h>\nCUresult status;\n#define FACTOR 0.1f")
-    workspace.write("include/cuda.h", "#error the toolkit's header of this name is meant")
+    workspace.write("include/compat/cuda.h", "#error the toolkit's header of this name is meant")
     assert workspace.scan().findings() == []
     workspace.write("include/lib/settings.h", "#define FACTOR 0.1")
     assert workspace.scan().only("fp64-arithmetic").path == "src/damp.cu"

@@ -25,6 +25,7 @@ def doctor(**given: Any) -> None:
     """Show the settings in force, and check that a kernel compiles for each architecture."""
     from perf_sarif.frontends.triton.compiler import find_triton
     from perf_sarif.scan import run_scan
+    from perf_sarif.tree import Tree
 
     settings = read_settings([], **given)
     config = settings.config
@@ -38,7 +39,9 @@ def doctor(**given: Any) -> None:
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
         (root / "probe.py").write_text(_PROBE)
-        result = run_scan(root, [root], Config(arch=config.arch, python=config.python), WarningFlags(), lambda *_: None)
+        result = run_scan(
+            Tree(root, [root], Config(arch=config.arch, python=config.python)), WarningFlags(), lambda *_: None
+        )
     outcomes = [outcome for kernel in result.kernels for outcome in kernel.outcomes]
     for outcome in outcomes:
         _show(outcome.architecture, outcome.reason or "compiles")

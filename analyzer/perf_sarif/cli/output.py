@@ -49,7 +49,7 @@ output_options = options(
 )
 
 
-def finish(result: Scan, format_name: str, outputs: Sequence[Path], allow_empty: bool) -> int:
+def finish(result: Scan, format_name: str | None, outputs: Sequence[Path], allow_empty: bool) -> int:
     rules = {rule.id: rule.info() for rule in RULES.values()}
     for path in outputs:
         try:
@@ -58,7 +58,7 @@ def finish(result: Scan, format_name: str, outputs: Sequence[Path], allow_empty:
             raise ScanError(f"can't write {path}: {error.strerror}.") from error
     if format_name == "text":
         Console(soft_wrap=True).print(render_text(result, result.min_level), end="")
-    else:
+    elif format_name:
         click.echo(FORMATS[format_name](result, result.min_level, rules).encode(), nl=False)
     if result.blamed("error"):
         return 1

@@ -26,6 +26,6 @@ def progress_display() -> Iterator[Callable[[int, str], None]]:
             bar.update(task, total=total, advance=1, description=printable(name))
             if not console.is_terminal and time.monotonic() - logged > _LOG_INTERVAL:
                 logged = time.monotonic()
-                console.out(f"perf-sarif: {bar.tasks[0].completed:.0f} of {total} kernels and architectures done")
+                console.out(f"perf-sarif: {bar.tasks[0].completed:.0f} of {total} done")
 
         yield advance

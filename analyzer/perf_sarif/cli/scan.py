@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from perf_sarif.cli.progress import progress_display
 from perf_sarif.cli.settings import read_settings, shared_options
 from perf_sarif.cli.stored import read_baseline
 from perf_sarif.errors import UsageError
-from perf_sarif.model.scan import MOST_SHARDS, Shard
+from perf_sarif.model.scan import MOST_SHARDS, Scan, Shard
 from perf_sarif.triage.levels import WarningFlags
 
 
@@ -44,6 +45,10 @@ def _shard(context: click.Context, option: click.Parameter, text: str | None) ->
 @click.option("--cache-dir", type=click.Path(file_okay=False), help="Where compiles are kept.")
 @click.option("--no-cache", is_flag=True, help="Neither read nor write the cache.")
 @click.option("--shard", metavar="I/N", callback=_shard, help="Do one part of the work; `report` joins the parts.")
+@click.option("--suggest", is_flag=True, help="Look for fixes, and check each by compiling it.")
+@click.option("--fix", is_flag=True, help="Apply the checked fixes that can't change results.")
+@click.option("--unsafe-fixes", is_flag=True, help="Also apply those that hold only under a condition.")
+@click.option("--diff", is_flag=True, help="Print the fixes as a patch, and change nothing.")
 @click.option("--container", is_flag=True, help="Scan in a container that has the compilers, built on first use.")
 @click.option("--image", metavar="NAME", help="Scan in a container of this image, pulled if need be.")
 def scan(
@@ -58,33 +63,55 @@ def scan(
     no_cache: bool,
     allow_empty: bool,
     shard: Shard | None,
+    suggest: bool,
+    fix: bool,
+    unsafe_fixes: bool,
+    diff: bool,
     container: bool,
     image: str | None,
     **given: Any,
 ) -> int:
     """Compile the kernels under PATHS (default: .) and report what is slow."""
+    from perf_sarif.cli import fixing
     from perf_sarif.cli.base import base_folder, base_tree
     from perf_sarif.scan import run_scan
     from perf_sarif.tree import Tree
 
     if sum(each is not None for each in (baseline, base, base_dir)) > 1:
         raise UsageError("pass only one of --base, --base-dir and --baseline.")
+    repairs = fix or diff or (unsafe_fixes and not suggest)
+    if repairs and (shard or container or image):
+        raise UsageError(
+            "--fix and --diff need a whole scan on this machine. With --shard or --container, use --suggest."
+        )
     flags = WarningFlags.parse(warnings)
     settings = read_settings(**(given | {"cache_dir": ""} if no_cache else given))
     commands = [(Path.cwd(), _words(command)) for command in record]
     if settings.config_file and not record and not no_record:
         commands = [(settings.config_file.resolve().parent, _words(command)) for command in settings.config.record]
-    head = Tree(settings.root, settings.paths, settings.config, commands)
-    with base_folder(head.root, base, base_dir) as folder:
+    with (
+        tempfile.TemporaryDirectory(prefix="perf-sarif-") as name,
+        base_folder(settings.root, base, base_dir) as folder,
+    ):
         if container or image:
             from perf_sarif.cli.contained import scan_in_container
 
-            result = scan_in_container(settings, folder, image)
-        else:
-            other = base_tree(head, folder, settings) if folder else read_baseline(baseline) if baseline else None
+            return finish(scan_in_container(settings, folder, image), format_name, outputs, allow_empty)
+        scratch = Path(name)
+        recorded = scratch / "launches" if suggest or repairs else None
+        head = Tree(settings.root, settings.paths, settings.config, commands, recorded=recorded)
+        other = base_tree(head, folder, settings) if folder else read_baseline(baseline) if baseline else None
+
+        def run() -> Scan:
             with progress_display() as progress:
-                result = run_scan(head.root, head.paths, head.config, flags, progress, commands, other, shard)
-    return finish(result, format_name, outputs, allow_empty)
+                return run_scan(head, flags, progress, other, shard)
+
+        result = run()
+        if repairs and fixing.fix(head, scratch, result, unsafe=unsafe_fixes, as_patch=diff) and not diff:
+            result = run()
+        if suggest:
+            result = fixing.with_suggestions(head, scratch, result)
+    return finish(result, None if diff else format_name, outputs, allow_empty)
 
 
 def _words(command: str) -> list[str]:

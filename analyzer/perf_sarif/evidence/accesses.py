@@ -13,7 +13,7 @@ import numpy as np
 from perf_sarif.evidence.addresses import LOADS, Evaluator, NotComputable, Scenario, Tensor, backward_slice, predicate
 from perf_sarif.evidence.assembly import Instruction, tally
 from perf_sarif.evidence.ttgir import LOOPS, Module, Op, Value, numbers
-from perf_sarif.model.evidence import Access, Obstacle
+from perf_sarif.model.evidence import Access, Lanes, Obstacle
 
 WIDEST_BYTES = 16
 SECTOR_BYTES = 32
@@ -244,7 +244,10 @@ class AccessReader:
                 np.diff(self._address(operands, Scenario(nudged=each))[index][:, 0]), np.diff(warp[:, 0])
             )
         ]
-        return found | {"stride_arguments": tuple(sorted(map(_name, setters)))}
+        starts = (warp[:, 0] - used[0] // SECTOR_BYTES * SECTOR_BYTES).tolist()
+        addresses = tuple(start if is_live else None for start, is_live in zip(starts, live[index][:, 0], strict=True))
+        pattern = Lanes(addresses, warp.shape[1] * size)
+        return found | {"stride_arguments": tuple(sorted(map(_name, setters))), "pattern": pattern}
 
 
 def _first_chunks(layout: str, shape: tuple[int, ...], warp_size: int) -> tuple[Tensor, ...]:

@@ -19,6 +19,7 @@ class Request:
     context: Sequence[Path] = ()  # the repository's other files, which may call or launch what is scanned
     commands: Sequence[tuple[Path, Sequence[str]]] = ()  # to record launches from, each with its working folder
     original: Path | None = None  # if this is the base of a comparison: the work tree, with what git doesn't track
+    recorded: Path | None = None  # where to keep the stored and recorded launches
 
     @property
     def launch_root(self) -> Path:

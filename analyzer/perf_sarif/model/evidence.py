@@ -51,6 +51,14 @@ class Obstacle(Struct, frozen=True):
     site: Site = ()
 
 
+class Lanes(Struct, frozen=True):
+    """Where each lane of a warp reads or writes in one instruction."""
+
+    addresses: tuple[int | None, ...]  # in bytes; None for a lane that takes no part
+    width: int
+    banks: int = 0  # for shared memory
+
+
 class Access(Struct, frozen=True):
     """A global load or store of a whole tile."""
 
@@ -70,6 +78,7 @@ class Access(Struct, frozen=True):
     needed_sectors: int | None = None
     tile_density: float = 1.0  # the share of the touched sectors' bytes that the whole tile uses
     stride_arguments: tuple[str, ...] = ()  # arguments that set the distance between lanes
+    pattern: Lanes | None = None  # if it wastes sectors
 
 
 class WarpAccess(Struct, frozen=True):
@@ -92,6 +101,7 @@ class WarpAccess(Struct, frozen=True):
     density: float = 1.0  # the share of those sectors' bytes that the warp uses, with its other accesses
     stride_arguments: tuple[str, ...] = ()  # a row's length, which sets the distance between lanes
     is_split: bool = True  # False if the back end joined the run's accesses
+    pattern: Lanes | None = None  # if it wastes sectors or has conflicts
 
 
 StallReason = Literal[

@@ -4,7 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from perf_sarif.model.evidence import Site
+from perf_sarif.model.evidence import Lanes, Site
+from perf_sarif.model.fixes import Fix
 
 Level = Literal["note", "warning", "error"]
 StepKind = Literal["launch", "source", "ir", "pass", "backend"]
@@ -33,6 +34,8 @@ class Observation(Struct, frozen=True):
     arguments: tuple[str, ...] = ()  # arguments whose exact values it needs
     call: str = ""  # the name of the call to underline, such as "load"
     is_tolerated: bool = False  # within its budget, so a config with only this is a way out
+    subject: str = ""  # what a fix would start from, in a form of the rule's own
+    lanes: Lanes | None = None
     size: int = 0  # how bad it is, in a unit of the rule's own; the worst speaks for its line
 
 
@@ -53,6 +56,13 @@ class Step(Struct, frozen=True):
     message: str
 
 
+class Listing(Struct, frozen=True):
+    """An excerpt of source, IR or assembly."""
+
+    title: str
+    lines: tuple[tuple[int, str, bool], ...]  # each with its number, and whether it belongs to the finding
+
+
 class Verdict(Struct, frozen=True, omit_defaults=True):
     """A finding in one variant, before it is merged with the others on its line."""
 
@@ -69,6 +79,9 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     suppressed: str | None = None
     state: State | None = None
     loss: str = ""  # what the same variant was like in the base, if it was better
+    subject: str = ""
+    lanes: Lanes | None = None
+    listings: tuple[Listing, ...] = ()
 
 
 class Finding(Struct, frozen=True, kw_only=True):
@@ -89,6 +102,9 @@ class Finding(Struct, frozen=True, kw_only=True):
     suppressed: str | None = None  # the comment's reason
     state: State | None = None
     in_base: bool = False  # only the base has it, so its place is the base's
+    checked_fix: Fix | None = None
+    lanes: Lanes | None = None
+    listings: tuple[Listing, ...] = ()
 
     @property
     def is_regression(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from perf_sarif.model.evidence import Evidence, Site
-from perf_sarif.model.findings import Location
+from perf_sarif.model.findings import Listing, Location
 from perf_sarif.model.scan import Argument, LaunchSource
 
 
@@ -73,6 +73,9 @@ class Job(Protocol):
 
     def locate(self, launch: int, site: Site, call: str = "") -> list[Location]:
         """Map a site to the user's files, innermost frame first. Never empty."""
+
+    def listings(self, launch: int, config: int, place: Location, *, backend: bool) -> Sequence[Listing]:
+        """Return the IR and the assembly that a line of source became, in a variant that was compiled."""
 
 
 class Task(Protocol):

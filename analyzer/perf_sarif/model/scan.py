@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from perf_sarif.model.evidence import Resources
 from perf_sarif.model.findings import RANK, Finding, Level, Location, Verdict
+from perf_sarif.model.fixes import Fix
 
 VERSION = 1
 MOST_SHARDS = 256  # the largest matrix that GitHub Actions runs
@@ -100,6 +101,15 @@ class Comparison(Struct, frozen=True):
     notices: tuple[str, ...]
 
 
+class Remedy(Struct, frozen=True):
+    """A checked fix, with the finding that it is for."""
+
+    rule: str
+    path: str
+    line: int
+    fix: Fix
+
+
 class Shard(Struct, frozen=True):
     index: int  # from 1
     count: int
@@ -121,6 +131,7 @@ class Scan(Struct, frozen=True, kw_only=True):
     flags: tuple[str, ...] = ()  # what followed each -W
     min_level: Level = "warning"
     comparison: Comparison | None = None
+    remedies: tuple[Remedy, ...] = ()
     shard: Shard | None = None
     base: "Scan | None" = None  # in a shard, its part of the base; they are compared once they are whole
 

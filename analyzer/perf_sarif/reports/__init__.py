@@ -7,6 +7,7 @@ import msgspec
 from perf_sarif.model.findings import Level, RuleInfo
 from perf_sarif.model.scan import Scan
 from perf_sarif.reports.annotations import render_annotations
+from perf_sarif.reports.html import render_html
 from perf_sarif.reports.markdown import render_markdown
 from perf_sarif.reports.sarif import render_sarif
 from perf_sarif.reports.text import render_text
@@ -23,6 +24,7 @@ FORMATS: dict[str, Renderer] = {
     "sarif": render_sarif,
     "json": render_json,
     "markdown": lambda scan, min_level, rules: render_markdown(scan, min_level),
+    "html": render_html,
     "github": lambda scan, min_level, rules: render_annotations(scan, min_level),
 }
-EXTENSIONS = {".txt": "text", ".sarif": "sarif", ".json": "json", ".md": "markdown"}
+EXTENSIONS = {".txt": "text", ".sarif": "sarif", ".json": "json", ".md": "markdown", ".html": "html"}

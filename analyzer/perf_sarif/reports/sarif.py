@@ -1,5 +1,6 @@
 """SARIF 2.1.0, as GitHub code scanning reads it."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
@@ -8,6 +9,7 @@ import sarif_om as om
 from jschema_to_python.to_json import to_json
 
 from perf_sarif.model.findings import RANK, Finding, Level, Location, RuleInfo
+from perf_sarif.model.fixes import Fix
 from perf_sarif.model.scan import Scan
 
 MOST_RESULTS = 25_000
@@ -67,6 +69,21 @@ def _location(place: Location, message: str | None = None) -> Any:
     return om.Location(physical_location=physical, message=_message(message) if message else None)
 
 
+def _fix(fix: Fix) -> Any:
+    replacements = defaultdict(list)
+    for edit in fix.edits:
+        region = om.Region(
+            start_line=edit.line, start_column=edit.column, end_line=edit.end_line, end_column=edit.end_column
+        )
+        content = om.ArtifactContent(text=edit.text) if edit.text else None
+        replacements[edit.path].append(om.Replacement(deleted_region=region, inserted_content=content))
+    changes = [
+        om.ArtifactChange(artifact_location=om.ArtifactLocation(uri=quote(path)), replacements=each)
+        for path, each in replacements.items()
+    ]
+    return om.Fix(artifact_changes=changes, description=_message(fix.described), properties={"safe": not fix.condition})
+
+
 def _result(finding: Finding, rule_index: int) -> Any:
     steps = [
         om.ThreadFlowLocation(location=_location(step.location, step.message), kinds=[step.kind])
@@ -79,6 +96,7 @@ def _result(finding: Finding, rule_index: int) -> Any:
         message=_message(f"{finding.message} {finding.fix}".strip()),
         locations=[_location(Location(finding.path, finding.line, finding.column, finding.end_column))],
         code_flows=[om.CodeFlow(thread_flows=[om.ThreadFlow(locations=steps)])] if steps else None,
+        fixes=[_fix(finding.checked_fix)] if finding.checked_fix else None,
         baseline_state=_BASELINE_STATES.get(finding.state or ""),
         partial_fingerprints={"perfSarif/v1": finding.fingerprint},
         properties={"kernels": list(finding.kernels), "architectures": list(finding.architectures)},

@@ -67,6 +67,7 @@ def _per_thread(access: WarpAccess, evidence: Evidence, target: Target) -> Obser
         ),
         f"Pad each row by {count(max(access.width, 4), 'byte')}, or swizzle the index.",
         arguments=(BLOCK_SHAPE,),
+        lanes=access.pattern,
         size=access.conflict * access.instructions,
     )
 

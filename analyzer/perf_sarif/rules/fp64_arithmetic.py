@@ -32,6 +32,7 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
             f"This runs in double precision on {target.name}, though none of the kernel's {data} fp64: {origin}.",
             (Clue("ir", first.op.site, first.op.text), Clue("pass", first.op.site, decision)),
             fix,
+            subject=origin,
             size=len(rest),
         )
 

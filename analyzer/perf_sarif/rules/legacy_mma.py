@@ -30,6 +30,7 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
             (Clue("ir", dot.op.site, dot.op.text), Clue("pass", dot.op.site, decision)),
             fix,
             call="dot",
+            subject=str(dot.m) if dot.m % 64 else "num_warps",
             size=work,
         )
 

@@ -79,7 +79,17 @@ def _observe(stall: Stall, evidence: Evidence, target: Target) -> Observation:
     is_minor = stall.reason in ("one-stage", "outer-loop", "unknown") or stall.tile_bytes < SMALLEST_TILE_BYTES
     message = f"This load isn't overlapped with the dot that it feeds on {target.name}: {cause}."
     level: Level = "note" if is_minor else "warning"
-    return Observation(RULE.id, stall.load.site, level, message, tuple(clues), fix, call="load", size=stall.tile_bytes)
+    return Observation(
+        RULE.id,
+        stall.load.site,
+        level,
+        message,
+        tuple(clues),
+        fix,
+        call="load",
+        subject=stall.reason,
+        size=stall.tile_bytes,
+    )
 
 
 RULE = Rule(

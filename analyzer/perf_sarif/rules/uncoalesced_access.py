@@ -54,6 +54,7 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
             fix,
             arguments=access.stride_arguments,
             call=verb,
+            lanes=access.pattern,
             size=int(_bytes_fetched(access)),
         )
     for each in evidence.warp_accesses:
@@ -88,6 +89,7 @@ def _per_thread(access: WarpAccess, evidence: Evidence, target: Target) -> Obser
         ),
         fix,
         arguments=(BLOCK_SHAPE,),
+        lanes=access.pattern,
         size=access.sectors * access.instructions,
     )
 

@@ -93,6 +93,7 @@ def _global(access: Access, obstacle: Obstacle, width: int, evidence: Evidence, 
         fix,
         arguments=() if obstacle.hidden_by else (obstacle.subject,),
         call=verb,
+        subject=obstacle.subject,
         size=int(_instructions(access)),
     )
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import astuple, replace
 
 from perf_sarif.errors import UsageError
+from perf_sarif.model.findings import Finding
 from perf_sarif.model.scan import Scan, Stats
 from perf_sarif.triage.comparison import compare
 from perf_sarif.triage.levels import WarningFlags
@@ -16,9 +17,17 @@ def conclude(scan: Scan, flags: WarningFlags) -> Scan:
     """Derive the findings from the verdicts, and compare with the base once both are whole."""
     scan = replace(scan, flags=flags.words)
     if scan.base and not scan.shard:
-        return compare(replace(scan, base=None), scan.base, flags)
-    gone = (finding for finding in scan.findings if finding.in_base)
-    return replace(scan, findings=(*merge_findings(scan.kernels, scan.architectures, flags), *gone))
+        scan = compare(replace(scan, base=None), scan.base, flags)
+    else:
+        gone = (finding for finding in scan.findings if finding.in_base)
+        scan = replace(scan, findings=(*merge_findings(scan.kernels, scan.architectures, flags), *gone))
+    fixes = {(each.rule, each.path, each.line): each.fix for each in scan.remedies}
+
+    def with_fix(finding: Finding) -> Finding:
+        fix = None if finding.in_base else fixes.get((finding.rule, finding.path, finding.line))
+        return replace(finding, fix=fix.described, checked_fix=fix) if fix else finding
+
+    return replace(scan, findings=tuple(map(with_fix, scan.findings)))
 
 
 def join(scans: Sequence[Scan]) -> Scan:
@@ -50,6 +59,7 @@ def _joined(scans: Sequence[Scan]) -> Scan:
         architectures=architectures,
         kernels=merge_kernels((kernel for scan in scans for kernel in scan.kernels), architectures),
         findings=(),
+        remedies=tuple(sorted((each for scan in scans for each in scan.remedies), key=lambda r: (r.path, r.line))),
         notices=tuple(sorted({notice for scan in scans for notice in scan.notices})),
         stats=Stats(variants, compiled, cached, round(seconds, 2)),
         paths=tuple(dict.fromkeys(path for scan in scans for path in scan.paths)),

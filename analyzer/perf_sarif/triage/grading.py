@@ -115,6 +115,8 @@ class _Grader:
             caveat=" ".join(filter(None, ("" if is_repeated else doubt, extent))),
             extent=extent,
             observed=observation.level,
+            subject=observation.subject,
+            lanes=observation.lanes,
         )
 
     def _doubt(self, trial: Trial, key: Key, observation: Observation) -> str:

@@ -104,4 +104,6 @@ def _finding(entries: Sequence[_Entry], fingerprint: str) -> Finding:
         fingerprint=fingerprint,
         suppressed=verdict.suppressed,
         state=state,
+        lanes=verdict.lanes,
+        listings=verdict.listings,
     )

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from perf_sarif.evidence.banks import conflict_ways
 from perf_sarif.evidence.native.lanes import NEXT_WARP, NEXT_X, NEXT_Y, ODD, ROUND, SCENARIOS, UNIT, Touch, Warp
 from perf_sarif.evidence.native.program import Function
-from perf_sarif.model.evidence import WarpAccess
+from perf_sarif.model.evidence import Lanes, WarpAccess
 from perf_sarif.targets import TARGETS, Target
 
 _SECTOR = 32
@@ -108,7 +108,8 @@ class _Array:
             # Rebasing to a word keeps the pattern of banks, and lets equal patterns share a result.
             patterns = {(row - row[0] // 4 * 4).tobytes() for row in lanes[: UNIT + 1]}
             ways = min(_conflict(each, active.tobytes(), width, self._target.name) for each in patterns)
-            access = replace(access, conflict=ways)
+            pattern = _pattern(first, width, self._target.banks) if ways > 1 else None
+            access = replace(access, conflict=ways, pattern=pattern)
         else:
             access = self._with_sectors(access, first)
         yield from [access] * (1 if is_joined else len(run))
@@ -128,6 +129,7 @@ class _Array:
             sectors=sectors,
             needed_sectors=needed,
             density=self._density(rows[ROUND]),
+            pattern=_pattern(touch, access.width),
             stride_arguments=tuple(sorted(setters or ["an argument"] * is_scaled)),
         )
 
@@ -143,6 +145,14 @@ class _Array:
             self._used.update((np.unique(np.concatenate(spans, axis=None)) // _SECTOR).tolist())
         sectors = set((addresses // _SECTOR).tolist())
         return round(sum(self._used[each] for each in sectors) / (_SECTOR * len(sectors)), 2)
+
+
+def _pattern(touch: Touch, width: int, banks: int = 0) -> Lanes:
+    addresses, active = touch.address.lanes[ROUND], touch.active[ROUND]
+    starts = (addresses - addresses[active].min()).tolist()
+    return Lanes(
+        tuple(start if takes_part else None for start, takes_part in zip(starts, active, strict=True)), width, banks
+    )
 
 
 def _has_contiguous_axis(touch: Touch) -> bool:

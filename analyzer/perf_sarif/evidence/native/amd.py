@@ -21,7 +21,7 @@ _REMAINDERS = (18, 20, 22)
 
 def read(built: Built, source: Source) -> Iterator[MachineKernel]:
     functions = {function.symbol: function for function in llvm.parse(built.llvm, source.owns)}
-    machine_code, files = listings.amdgcn_functions(built.assembly), listings.amdgcn_files(built.assembly)
+    machine_code, files = listings.amdgcn_functions(built.assembly), listings.file_names(built.assembly)
     remarks = _remarks(built, source)
     for figures in _metadata(built.assembly):
         symbol = figures["name"]

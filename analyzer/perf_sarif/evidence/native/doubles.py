@@ -13,7 +13,7 @@ _ARITHMETIC = re.compile(
     r"(?:add|sub|mul|fma|div|sqrt|rsqrt|rcp)[\w.]*\.f64$|f(?:add|sub|mul|div) double|call llvm\.(?:fma|sqrt)\w*\.f64"
 )
 _DATA = re.compile(r"(?:ld|st|atom|red)\.global[\w.:]*\.f64$|(?:load|store) (?:<\d x )?double.*addrspace\(1\)")
-_LITERAL = re.compile(r"(?<![\w.])(?:(?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?|\d+[eE][-+]?\d+|M_[A-Z0-9_]+)(?![\w.])")
+DOUBLE_LITERAL = re.compile(r"(?<![\w.])(?:(?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?|\d+[eE][-+]?\d+|M_[A-Z0-9_]+)(?![\w.])")
 _ASKED_FOR = re.compile(r"\bdouble\s*(?:[()>{]|\w+\s*=)")
 # C++ has no single-precision form of these for a float and an integer, and C has none at all.
 _FUNCTION = re.compile(r"\b(pow|exp|log|sqrt|sin|cos|tanh|erf)\s*\(")
@@ -37,7 +37,7 @@ def read_double_ops(function: Function, source: Source, parameters: Sequence[str
     for ops in by_line.values():
         line = source.line(ops[0].site[0])
         causes = [
-            *(f"{each} is a double" for each in _LITERAL.findall(line)),
+            *(f"{each} is a double" for each in DOUBLE_LITERAL.findall(line)),
             *(f"the argument {each} is a double" for each in doubles if re.search(rf"\b{each}\b", line)),
             *(f"{each} works in double precision here" for each in _FUNCTION.findall(line)),
         ]

@@ -26,46 +26,48 @@ def amdgcn_functions(assembly: str) -> dict[str, str]:
     return dict(re.findall(r"(?ms)^([A-Za-z_][\w$.]*):[^\n]*; @[^\n]*\n(.*?)^\.Lfunc_end", assembly))
 
 
-def amdgcn_files(assembly: str) -> dict[str, str]:
-    listed = re.findall(r'\.file\s+(\d+) "([^"]*)"(?: "([^"]*)")?', assembly)
+def file_names(assembly: str) -> dict[str, str]:
+    listed = re.findall(r'\.file\s+(\d+) +"([^"]*)"(?: +"([^"]*)")?', assembly)
     return {number: posixpath.normpath(posixpath.join(folder, name)) for number, folder, name in listed}
 
 
-def read_sass(text: str, owns: Owns) -> list[Placed]:
-    def lines() -> Iterator[tuple[Site, str]]:
-        site: Site = ()
-        is_chain_open = False
-        for line in text.split("\n"):
-            # An inlined instruction has a line for each frame, the innermost first.
-            if found := re.match(r'\s*//## File "([^"]*)", line (\d+)', line):
-                frame = Frame(posixpath.normpath(found[1]), int(found[2]), 0)
-                site = (*(site if is_chain_open else ()), *[frame] * owns(frame.file))
-                is_chain_open = "inlined at" in line
-            else:
-                yield site, line
+def located_sass(text: str, owns: Owns) -> Iterator[tuple[Site, str]]:
+    site: Site = ()
+    is_chain_open = False
+    for line in text.split("\n"):
+        # An inlined instruction has a line for each frame, the innermost first.
+        if found := re.match(r'\s*//## File "([^"]*)", line (\d+)', line):
+            frame = Frame(posixpath.normpath(found[1]), int(found[2]), 0)
+            site = (*(site if is_chain_open else ()), *[frame] * owns(frame.file))
+            is_chain_open = "inlined at" in line
+        else:
+            yield site, line
 
-    return _place(lines(), sass_instruction, r"BRA\S* (?:\S+, )?`\((\S+)\)")
+
+def located_amdgcn(text: str, files: dict[str, str], owns: Owns) -> Iterator[tuple[Site, str]]:
+    site: Site = ()
+    for line in amdgcn_lines(text):
+        if found := re.match(r"\.loc\s+(\d+) (\d+) (\d+)", line):
+            callers = re.findall(r"@\[ (.+?):(\d+)(?::(\d+))? ", line)
+            frames = [(files.get(found[1], ""), found[2], found[3]), *callers]
+            own = [Frame(posixpath.normpath(file), int(row), int(column or 0)) for file, row, column in frames]
+            site = tuple(frame for frame in own if frame.line and owns(frame.file)) or site
+        else:
+            yield site, line
+
+
+def read_sass(text: str, owns: Owns) -> list[Placed]:
+    return _place(located_sass(text, owns), sass_instruction, r"BRA\S* (?:\S+, )?`\((\S+)\)")
 
 
 def read_amdgcn(text: str, files: dict[str, str], owns: Owns) -> list[Placed]:
-    def lines() -> Iterator[tuple[Site, str]]:
-        site: Site = ()
-        for line in amdgcn_lines(text):
-            if found := re.match(r"\.loc\s+(\d+) (\d+) (\d+)", line):
-                callers = re.findall(r"@\[ (.+?):(\d+)(?::(\d+))? ", line)
-                frames = [(files.get(found[1], ""), found[2], found[3]), *callers]
-                own = [Frame(posixpath.normpath(file), int(row), int(column or 0)) for file, row, column in frames]
-                site = tuple(frame for frame in own if frame.line and owns(frame.file)) or site
-            else:
-                yield site, line
-
     def decode(line: str) -> Instruction | None:
         # Before gfx942 the stack is a buffer, whose descriptor is in the first four scalar registers.
         found = amdgcn_instruction(line)
         is_stack = found and found.role == "global" and line.startswith("buffer_") and " s[0:3], " in line
         return found._replace(role="local") if found and is_stack else found
 
-    return _place(lines(), decode, r"s_c?branch\w* (\S+)")
+    return _place(located_amdgcn(text, files, owns), decode, r"s_c?branch\w* (\S+)")
 
 
 def _place(lines: Iterator[tuple[Site, str]], decode: Callable[[str], Instruction | None], branch: str) -> list[Placed]:

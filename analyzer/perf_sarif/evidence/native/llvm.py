@@ -102,6 +102,14 @@ def parse(module: str, owns: Callable[[str], bool]) -> Iterator[Function]:
         yield Function(symbol, (locations.frame(own[1]),) if own else (), parameters, blocks)
 
 
+def located_lines(module: str, symbol: str, owns: Callable[[str], bool]) -> Iterator[tuple[Site, str]]:
+    """Yield each line of one kernel with its site."""
+    locations = Locations(module, owns)
+    for line in next((body for name, _, body in _KERNEL.findall(module) if name == symbol), "").split("\n"):
+        found = re.search(r"!dbg !(\d+)", line)
+        yield locations.site(found[1] if found else ""), line.partition(", !")[0]
+
+
 def _add(block: Block, line: str, locations: Locations, types: Types) -> None:
     text, _, notes = line.strip().partition(", !")
     found = re.search(r"dbg !(\d+)", notes)

@@ -1,12 +1,12 @@
 """Parses PTX's kernels."""
 
-import posixpath
 import re
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
 from perf_sarif.evidence.native.arithmetic import OPERATIONS
+from perf_sarif.evidence.native.listings import file_names
 from perf_sarif.evidence.native.program import Block, Function, Operand, Statement
 from perf_sarif.model.evidence import Frame, Site
 
@@ -31,10 +31,7 @@ class Entry(NamedTuple):
 
 def parse(ptx: str, owns: Callable[[str], bool]) -> Iterator[Entry]:
     """Yield each kernel. Its statements' sites hold only the frames in files for which `owns` is true."""
-    files = {
-        number: posixpath.normpath(posixpath.join(first, second) if second else first)
-        for number, first, second in re.findall(r'\.file\s+(\d+) +"([^"]*)"(?: +"([^"]*)")?', ptx)
-    }
+    files = file_names(ptx)
     position, line = 0, 1
     for head in _ENTRY.finditer(ptx):
         line += ptx.count("\n", position, head.end())
@@ -51,6 +48,17 @@ def parse(ptx: str, owns: Callable[[str], bool]) -> Iterator[Entry]:
             required,
             body.sites,
         )
+
+
+def located_lines(ptx: str, symbol: str, owns: Callable[[str], bool]) -> Iterator[tuple[Site, str]]:
+    """Yield each line of one kernel with its site."""
+    start = ptx.find(f".entry {symbol}(")
+    if head := _ENTRY.match(ptx, ptx.rfind("\n", 0, start) + 1):
+        body, end = _Body(file_names(ptx), owns), _END.search(ptx, head.end())
+        body.read(text := ptx[head.end() : end.start() if end else None], 0)
+        site: Site = ()
+        for number, line in enumerate(text.split("\n")):
+            yield (site := body.sites.get(number, site)), line
 
 
 def _numbers(directive: str, text: str) -> tuple[int, ...]:

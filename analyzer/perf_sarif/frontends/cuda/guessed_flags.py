@@ -37,20 +37,21 @@ class Guesser:
         build = self._build_text(unit.path)
         uses_pytorch = any(name.startswith(_PYTORCH) for name in unit.reach.outside)
         is_modern = uses_pytorch or re.search(r"std=c\+\+2\w|(?:CUDA|HIP|CXX)_STANDARD +2\d", build)
-        flags = [f"-std=c++{20 if is_modern else 17}", *unit.reach.flags]
-        system = self._pytorch() if uses_pytorch else []
+        flags, wheels = [f"-std=c++{20 if is_modern else 17}"], []
         flags += ["-DTORCH_EXTENSION_NAME=extension", "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE"] * uses_pytorch
         if unit.language == "cuda":
-            flags += [
-                "--expt-relaxed-constexpr",
-                "--extended-lambda",
-                *["--use_fast_math"] * ("-use_fast_math" in build),
-            ]
-            wheels = (each for folder in self.site_packages for each in sorted(Path(folder).glob("nvidia/*/include")))
-            system += [each for each in wheels if each.parent.name not in _COMPILERS_OWN]
+            flags += ["--expt-relaxed-constexpr", "--extended-lambda"]
+            flags += ["--use_fast_math"] * ("-use_fast_math" in build)
+            found = (each for folder in self.site_packages for each in sorted(Path(folder).glob("nvidia/*/include")))
+            wheels = [each for each in found if each.parent.name not in _COMPILERS_OWN]
         else:
             flags += ["-DUSE_ROCM"] * uses_pytorch
-        return flags + [word for folder in system for word in ("-isystem", relative(self._root, folder))]
+        # The toolkit's own folder may be among the wheels, and must stay ahead of the project's.
+        pytorch = self._pytorch() if uses_pytorch else []
+        return [*flags, *self._searched(wheels), *unit.reach.flags, *self._searched(pytorch)]
+
+    def _searched(self, folders: list[Path]) -> list[str]:
+        return [word for folder in folders for word in ("-isystem", relative(self._root, folder))]
 
     def _pytorch(self) -> list[Path]:
         for headers, *folders in self._paths:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from perf_sarif import evidence
@@ -98,48 +98,67 @@ class UnitTask:
         return _COST_PER_BYTE * sum(len(self.source.sources.code(path)) for path in self.unit.reach.files)
 
     def jobs(self) -> Sequence[NativeJob]:
-        result, cached = (self.tool, False) if isinstance(self.tool, Failure) else self._kernels(self.tool)
-        whole_file = Declaration(Path(self.path).name, self.path, 1, range(0), (), False)
+        result, cached = (self.tool, False) if isinstance(self.tool, Failure) else self._kernels()
+        sources, output = self.source.sources, cache(self._output)
+
+        def job(kernel: Declaration, built: Sequence[CompiledKernel] | Failure) -> NativeJob:
+            head = sources.locate(Frame(kernel.path, kernel.line, 0), kernel.name)
+            where = (self.unit.language, self.architecture, head, kernel.lines)
+            return NativeJob(kernel.name, *where, sources, built, cached, output)
+
         if isinstance(result, Failure):
-            return [self._job(each, result, cached) for each in self.source.declarations or [whole_file]]
+            whole_file = Declaration(Path(self.path).name, self.path, 1, range(0), (), False)
+            return [job(each, result) for each in self.source.declarations or [whole_file]]
         groups: dict[Declaration, list[CompiledKernel]] = defaultdict(list)
         for kernel in sorted(result, key=lambda each: each.name):
             groups[self.source.declaration(kernel.head) or _undeclared(kernel)].append(kernel)
-        absent = [self._job(each, _absence(each), cached) for each in self.source.declarations if each not in groups]
-        return [*(self._job(each, kernels, cached) for each, kernels in groups.items()), *absent]
+        absent = [job(each, _absence(each)) for each in self.source.declarations if each not in groups]
+        return [*(job(each, kernels) for each, kernels in groups.items()), *absent]
 
-    def _job(self, kernel: Declaration, built: Sequence[CompiledKernel] | Failure, cached: bool) -> NativeJob:
-        sources = self.source.sources
-        head = sources.locate(Frame(kernel.path, kernel.line, 0), kernel.name)
-        return NativeJob(kernel.name, self.unit.language, self.architecture, head, kernel.lines, sources, built, cached)
+    @property
+    def _listed(self) -> Sequence[str]:
+        return self.unit.command.architectures if self.unit.command else ()
 
-    def _kernels(self, tool: Tool) -> tuple[list[CompiledKernel] | Failure, bool]:
-        listed = self.unit.command.architectures if self.unit.command else ()
+    @property
+    def _compiled_for(self) -> str:
         is_cuda = self.unit.language == "cuda"
-        architecture = compilers.nvcc_architecture(self.target, listed) if is_cuda else self.architecture
-        instances = [each for table in self.settings for each in table.instantiate]
+        return compilers.nvcc_architecture(self.target, self._listed) if is_cuda else self.architecture
 
-        def compile_(shop: building.Workshop) -> Built | Failure:
-            # A leading dash would make the name an option.
-            source: str | Path = f"./{self.path}"
-            if instances:
-                source = shop.folder / "instances.cu"
-                source.write_text("".join(_instantiating(self.source.sources.root / self.path, instances)), "utf-8")
-            if is_cuda:
-                built = compilers.compile_cuda(shop, tool, source, self.flags, architecture)
-            else:
-                built = compilers.compile_hip(shop, tool, source, self.flags, self.target)
-            if isinstance(built, Built):
-                return built
-            # The build's flags prove nothing for an architecture that it leaves out.
-            is_exact = self.unit.command is not None and (not listed or architecture[3:] in listed)
-            return explain(built, self.path, self.source.owns, has_exact_flags=is_exact)
+    @property
+    def _instances(self) -> list[str]:
+        return [each for table in self.settings for each in table.instantiate]
 
-        recipe = (_COMPILING, self.path, self.flags, instances, architecture, tool.version)
+    @property
+    def _recipe(self) -> object:
+        assert isinstance(self.tool, Tool)
+        return _COMPILING, self.path, self.flags, self._instances, self._compiled_for, self.tool.version
+
+    def _compile(self, shop: building.Workshop) -> Built | Failure:
+        assert isinstance(self.tool, Tool)
+        source: str | Path = f"./{self.path}"  # a leading dash would make the name an option
+        if self._instances:
+            source = shop.folder / "instances.cu"
+            source.write_text("".join(_instantiating(self.source.sources.root / self.path, self._instances)), "utf-8")
+        if self.unit.language == "cuda":
+            built = compilers.compile_cuda(shop, self.tool, source, self.flags, self._compiled_for)
+        else:
+            built = compilers.compile_hip(shop, self.tool, source, self.flags, self.target)
+        if isinstance(built, Built):
+            return built
+        # The build's flags prove nothing for an architecture that it leaves out.
+        is_exact = self.unit.command is not None and (not self._listed or self._compiled_for[3:] in self._listed)
+        return explain(built, self.path, self.source.owns, has_exact_flags=is_exact)
+
+    def _output(self) -> Built | None:
+        result = self.builder.build(self._recipe, Built, self._compile).result
+        return None if isinstance(result, Failure) else result
+
+    def _kernels(self) -> tuple[list[CompiledKernel] | Failure, bool]:
         reading = (_READING, self.source.blocks, list(filter(self.source.owns, self.unit.reach.files)))
-        if (known := self.cache.get(digest(self.builder.key(recipe), reading), list[CompiledKernel])) is not None:
+        known = self.cache.get(digest(self.builder.key(self._recipe), reading), list[CompiledKernel])
+        if known is not None:
             return known, True
-        outcome = self.builder.build(recipe, Built, compile_)
+        outcome = self.builder.build(self._recipe, Built, self._compile)
         if isinstance(outcome.result, Failure):
             return outcome.result, False
         kernels = list(read_kernels(outcome.result, self.target, self.unit.language, self.source))

@@ -1,12 +1,13 @@
 """A kernel whose file was compiled already. Each instantiation of a template is a launch of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from perf_sarif.evidence.native.outputs import CompiledKernel
+from perf_sarif.evidence.native import excerpts
+from perf_sarif.evidence.native.outputs import Built, CompiledKernel
 from perf_sarif.frontends.native.sources import Sources
 from perf_sarif.model.evidence import BLOCK_SHAPE, Site
-from perf_sarif.model.findings import Location
+from perf_sarif.model.findings import Listing, Location
 from perf_sarif.model.plan import Compiled, Failure, Launch
 
 
@@ -20,6 +21,7 @@ class NativeJob:
     sources: Sources
     built: Sequence[CompiledKernel] | Failure
     cached: bool = False
+    output: Callable[[], Built | None] = lambda: None  # fetched only if a report needs it
 
     def launches(self) -> Sequence[Launch] | Failure:
         if not isinstance(self.built, Failure):
@@ -49,6 +51,12 @@ class NativeJob:
 
     def locate(self, launch: int, site: Site, call: str = "") -> list[Location]:
         return [self.sources.locate(frame) for frame in site if self.sources.owns(frame.file)] or [self.head]
+
+    def listings(self, launch: int, config: int, place: Location, *, backend: bool) -> Sequence[Listing]:
+        output = self.output()
+        if output is None or isinstance(self.built, Failure):
+            return ()
+        return list(excerpts.of_kernel(output, self.built[launch].symbol, (place.path, place.line), self.sources.owns))
 
 
 def without_parameters(signature: str) -> str:

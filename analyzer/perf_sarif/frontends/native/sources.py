@@ -17,6 +17,11 @@ _INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*([<"])([^>"\n]+)[>"]')
 _SYSTEM = Path("/usr/include")
 
 
+def without_comments(text: str) -> str:
+    """Put spaces in place of comments and strings."""
+    return _COMMENT_OR_STRING.sub(lambda found: re.sub(r"[^\r\n]", " ", found[0]), text)
+
+
 class Reach(NamedTuple):
     """What a file includes, directly or not, on either side of every #if."""
 
@@ -51,10 +56,8 @@ class Sources:
         return self._lines[path]
 
     def code(self, path: str) -> str:
-        """Return the text with spaces in place of comments and strings."""
         if path not in self._code:
-            text = "\n".join(self.lines(path))
-            self._code[path] = _COMMENT_OR_STRING.sub(lambda found: re.sub(r"[^\n]", " ", found[0]), text)
+            self._code[path] = without_comments("\n".join(self.lines(path)))
         return self._code[path]
 
     def owns(self, path: str) -> bool:

@@ -4,6 +4,7 @@ import ast
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ import msgspec
 
 from perf_sarif.engine.cache import Cache, digest, source_digest
 from perf_sarif.engine.workers import WorkerLost
+from perf_sarif.evidence import excerpts
 from perf_sarif.evidence import triton as readers
 from perf_sarif.evidence.outputs import Rejected
 from perf_sarif.evidence.ttgir import UnreadableOutput
@@ -19,7 +21,7 @@ from perf_sarif.frontends.triton.compiler import Compiler, triton_target
 from perf_sarif.frontends.triton.launches import Packed, PackedLaunch
 from perf_sarif.model import evidence
 from perf_sarif.model.evidence import Evidence, Site
-from perf_sarif.model.findings import Location
+from perf_sarif.model.findings import Listing, Location
 from perf_sarif.model.plan import Compiled, Failure, Launch
 from perf_sarif.targets import Target
 
@@ -167,6 +169,23 @@ class TritonJob:
         bundle = self._launches[launch].bundle if site else None
         found = [source_map.locate(bundle, frame, call * (i == 0)) for i, frame in enumerate(site) if bundle]
         return [each for each in found if each] or [self.head]
+
+    def listings(self, launch: int, config: int, place: Location, *, backend: bool) -> Sequence[Listing]:
+        request = self._request(self._launches[launch], config)
+        try:
+            lowered = self.compiler.lower(request)[0]
+            if isinstance(lowered, Rejected):
+                return ()
+            assembled = self.compiler.assemble(request, lowered)[0] if backend else None
+        except WorkerLost:
+            return ()
+
+        @cache
+        def is_there(site: Site) -> bool:
+            found = self.locate(launch, site)[0]
+            return (found.path, found.line) == (place.path, place.line)
+
+        return list(excerpts.of_triton(lowered, None if isinstance(assembled, Rejected) else assembled, is_there))
 
 
 def head_lines(node: ast.FunctionDef) -> range:

@@ -146,7 +146,10 @@ def gather(request: Request, python: Path, files: Sequence[str]) -> tuple[list[r
         )
         groups.append(made.launches)
         problems += [describe(problem) for problem in (*made.problems, *made.cut_short)]
-    return list(recording.merge(*groups)), problems
+    launches = list(recording.merge(*groups))
+    if request.recorded and launches:
+        recording.write(request.recorded, launches)
+    return launches, problems
 
 
 def describe(problem: recording.Problem) -> str:

@@ -1,0 +1,115 @@
+"""Decides whether a proposed change removes a finding and harms nothing, and words what it did."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
+
+from perf_sarif.fixes import cuda, triton
+from perf_sarif.fixes.suspect import Suspect
+from perf_sarif.fixes.workbench import Workbench
+from perf_sarif.model.findings import RANK, Verdict
+from perf_sarif.model.fixes import Fix
+from perf_sarif.model.scan import Outcome, Scan, Variant
+
+MOST_TRIES = 6
+
+_PROPOSERS: dict[str, Callable[[Suspect], Iterator[Fix]]] = {
+    "triton": triton.propose,
+    "cuda": cuda.propose,
+    "hip": cuda.propose,
+}
+
+
+def first_fix(bench: Workbench, whole: Scan, suspect: Suspect, *, unsafe: bool) -> Fix | None:
+    """Return the first proposal that holds. One that fails mostly does so on the finding's own architecture."""
+    propose = _PROPOSERS.get(suspect.kernel.language)
+    proposals = (fix for fix in (propose(suspect) if propose else ()) if fix.edits and (unsafe or not fix.condition))
+    for fix in itertools.islice(proposals, MOST_TRIES):
+        paths = affected(whole, suspect, fix)
+        with bench.trying(fix.edits):
+            if not _is_cured(bench.scan(paths, [suspect.outcome.architecture]), suspect, fix):
+                continue
+            after = bench.scan(paths)
+        if _is_cured(after, suspect, fix) and not _faults(after) - _faults(bench.scan(paths)):
+            return replace(fix, effect=_effect(suspect, after, fix))
+    return None
+
+
+def affected(whole: Scan, suspect: Suspect, fix: Fix) -> set[str]:
+    """Return the files to scan for every kernel that an edited file defines, launches or lends a helper to."""
+    edited = {edit.path for edit in fix.edits}
+    paths = {suspect.kernel.path, suspect.outcome.unit}
+    for kernel in whole.kernels:
+        for outcome in kernel.outcomes:
+            places = (*(each.path for each in outcome.launches), *(each.place.path for each in outcome.verdicts))
+            if not edited.isdisjoint((kernel.path, outcome.unit, *places)):
+                paths |= {kernel.path, outcome.unit}
+    return paths
+
+
+def _outcomes(scan: Scan, suspect: Suspect) -> list[Outcome]:
+    kernels = (each for each in scan.kernels if (each.path, each.name) == (suspect.kernel.path, suspect.kernel.name))
+    return [outcome for kernel in kernels for outcome in kernel.outcomes]
+
+
+def _remaining(outcome: Outcome, suspect: Suspect, fix: Fix) -> list[Verdict]:
+    finding = suspect.finding
+    above = (edit for edit in fix.edits if edit.path == finding.path and edit.end_line <= finding.line)
+    line = finding.line - sum(edit.end_line - edit.line - edit.text.count("\n") for edit in above)
+    return [v for v in outcome.verdicts if (v.rule, v.place.path, v.place.line) == (finding.rule, finding.path, line)]
+
+
+def _is_cured(scan: Scan, suspect: Suspect, fix: Fix) -> bool:
+    """Among autotune configs one without the fault is a cure, since the autotuner can then pick it."""
+
+    def is_avoidable(verdict: Verdict) -> bool:
+        has_way_out = re.search(r"The config .* avoids it\.|These fit", verdict.caveat)
+        return bool(has_way_out) and RANK[verdict.level] < RANK[suspect.verdict.level]
+
+    outcomes = _outcomes(scan, suspect)
+    is_analysed = any(
+        each.architecture == suspect.outcome.architecture and each.status == "analyzed" for each in outcomes
+    )
+    warned = [each for each in outcomes if each.architecture in suspect.finding.architectures]
+    return is_analysed and all(is_avoidable(v) for each in warned for v in _remaining(each, suspect, fix))
+
+
+def _faults(scan: Scan) -> Counter[object]:
+    """Count, for each kernel and architecture, the lines with warnings or errors, and whatever didn't compile."""
+    faults: Counter[object] = Counter()
+    for kernel in scan.kernels:
+        for outcome in kernel.outcomes:
+            where = (kernel.path, kernel.name, outcome.architecture, outcome.unit)
+            lines = {(v.rule, v.level, v.place.path, v.place.line) for v in outcome.verdicts if v.level != "note"}
+            faults.update((*where, rule, level) for rule, level, _, _ in lines)
+            runs = {variant.launch for variant in outcome.variants if variant.can_run}
+            faults[where, "can't run"] = len({variant.launch for variant in outcome.variants} - runs)
+            faults[where, "not analysed"] = outcome.status != "analyzed"
+    return faults
+
+
+def _effect(suspect: Suspect, after: Scan, fix: Fix) -> str:
+    old = suspect.variant
+    outcome = next(each for each in _outcomes(after, suspect) if each.architecture == suspect.outcome.architecture)
+    faulty = {verdict.variant for verdict in _remaining(outcome, suspect, fix)}
+    healthy = [each for at, each in enumerate(outcome.variants) if at not in faulty and each.launch == old.launch]
+    new = min(healthy, key=lambda each: (not each.can_run, each.config != old.config, not each.resources), default=old)
+    changes = [
+        f"{name} {was} to {now}"
+        for (name, was), (_, now) in zip(_figures(old), _figures(new), strict=False)
+        if was != now
+    ]
+    result = f"the config {new.config} avoids the finding" if faulty else "the finding goes"
+    return ", ".join([result, *changes])
+
+
+def _figures(variant: Variant) -> Iterator[tuple[str, str]]:
+    yield "matrix instructions", "+".join(variant.matrix_units) or "none"
+    if used := variant.resources:
+        yield "spills", f"{used.spill_bytes:,} B"
+        yield "registers", str(used.registers)
+        yield "shared memory", f"{used.shared_bytes:,} B"
+        yield "occupancy", f"{used.occupancy:.0%}"

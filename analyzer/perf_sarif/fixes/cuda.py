@@ -1,0 +1,81 @@
+"""Proposes changes for a finding in a CUDA or HIP kernel, the safe and likely ones first."""
+
+import re
+from collections.abc import Iterator
+
+from perf_sarif.evidence.native.doubles import DOUBLE_LITERAL
+from perf_sarif.fixes.suspect import Suspect
+from perf_sarif.fixes.texts import Text
+from perf_sarif.frontends.cuda.declarations import Declaration, find_declarations
+from perf_sarif.frontends.cuda.syntax import closing, split_arguments
+from perf_sarif.frontends.native.sources import without_comments
+from perf_sarif.model.fixes import Fix
+from perf_sarif.targets import TARGETS
+
+_USUAL_BLOCKS = (512, 256, 128)
+
+
+def propose(suspect: Suspect) -> Iterator[Fix]:
+    rule = suspect.finding.rule
+    text = Text(
+        suspect.root, suspect.kernel.path if rule in ("register-spill", "bank-conflict") else suspect.finding.path
+    )
+    code = without_comments(text.content)
+    kernel = next((each for each in find_declarations(text.path, code) if each.line == suspect.kernel.line), None)
+    if rule == "register-spill" and kernel:
+        yield from _launch_bounds(suspect, text, code, kernel)
+    elif rule == "bank-conflict" and kernel:
+        yield from _padded(suspect, text, code, kernel)
+    elif rule == "fp64-arithmetic":
+        yield from _single_precision(suspect, text, code)
+    elif rule == "loop-not-unrolled":
+        above = text.span(max(suspect.finding.line - 1, 1))
+        if pragma := re.compile(r"(?m)#\s*pragma\s+unroll(?=\s*$)").search(code, *above):
+            yield Fix("#pragma unroll 4", (text.edit(pragma.end(), pragma.end(), " 4"),))
+
+
+def _launch_bounds(suspect: Suspect, text: Text, code: str, kernel: Declaration) -> Iterator[Fix]:
+    head = text.span(kernel.lines[0], kernel.lines[-1])
+    if bounds := re.compile(r"__launch_bounds__\s*\(").search(code, *head):
+        start, end, space = bounds.start(), closing(code, bounds.end() - 1), ""
+        threads, *others = split_arguments(code[bounds.end() : end - 1], "([{<")
+        if others:
+            yield Fix(f"__launch_bounds__({threads})", (text.edit(start, end, f"__launch_bounds__({threads})"),))
+    elif found := re.compile(r"__global__\s+(?:(?:static|inline|void)\s+)*").search(code, *head):
+        start, end, space = found.end(), found.end(), " "
+    else:
+        return
+    sizes: tuple[int, ...] = _USUAL_BLOCKS
+    if suspect.variant.resources and re.search("from the (launch|config)$", suspect.launch.origin):
+        sizes = (suspect.variant.resources.warps * TARGETS[suspect.outcome.architecture].warp_size,)
+    for size in sizes:
+        edit = text.edit(start, end, f"__launch_bounds__({size}){space}")
+        yield Fix(f"__launch_bounds__({size})", (edit,), f"no launch has more than {size} threads in a block")
+
+
+def _padded(suspect: Suspect, text: Text, code: str, kernel: Declaration) -> Iterator[Fix]:
+    opening = code.index("{", text.span(kernel.lines[-1])[0])
+    end = closing(code, opening)
+    arrays = re.compile(r"__shared__[^;=]*?\b(\w+)\s*((?:\[[^\]]+\]\s*)+)\[([^\]]+)\]").finditer(code, opening, end)
+    for array in sorted(arrays, key=lambda each: each[1] not in suspect.finding.source):
+        name, rank, width = array[1], array[2].count("[") + 1, array[3].strip()
+        # Code that sees the array through a pointer has the old row length built in.
+        uses = re.findall(rf"(&\s*\(?\s*)?\b{name}\b((?:\s*\[(?:[^\[\]]|\[[^\]]*\])*\]){{{rank}}})?", code[opening:end])
+        is_indexed = all(indices and not address for address, indices in uses)
+        for extra in (1, 2, 4):
+            padded = f"{width} + {extra}" if re.fullmatch(r"[\w:]+", width) else f"({width}) + {extra}"
+            condition = "" if is_indexed else f"no pointer into {name} relies on its row length or alignment"
+            yield Fix(f"Padding the rows of {name} to {padded}", (text.edit(*array.span(3), padded),), condition)
+
+
+def _single_precision(suspect: Suspect, text: Text, code: str) -> Iterator[Fix]:
+    line = text.span(suspect.finding.line)
+    edits = [
+        text.edit(*each.span(), f"float({each[0]})" if each[0].startswith("M_") else f"{each[0]}f")
+        for each in DOUBLE_LITERAL.finditer(code, *line)
+    ]
+    for name in re.findall(r"the argument (\w+)", suspect.verdict.subject):
+        uses = re.compile(rf"(?<!double )\b{name}\b").finditer(code, *line)
+        edits += [text.edit(*each.span(), f"float({name})") for each in uses]
+    if edits:
+        yield Fix(", ".join(dict.fromkeys(each.text for each in edits)), tuple(edits), "single precision is enough")

@@ -1,0 +1,92 @@
+"""Looks for a fix for each finding, or repairs a project one checked fix after another."""
+
+import difflib
+import os
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from perf_sarif.errors import ScanError
+from perf_sarif.files import write_atomically
+from perf_sarif.fixes.checking import affected, first_fix
+from perf_sarif.fixes.suspect import find_suspect
+from perf_sarif.fixes.workbench import Workbench
+from perf_sarif.model.findings import Finding
+from perf_sarif.model.fixes import Fix
+from perf_sarif.model.scan import Remedy, Scan
+from perf_sarif.scan import Progress
+from perf_sarif.triage.conclusion import conclude
+from perf_sarif.triage.levels import WarningFlags
+
+# Each round applies one fix to a finding's files. No real file needs more, and a cycle must end.
+_MOST_ROUNDS = 100
+
+
+def _wanted(scan: Scan) -> list[Finding]:
+    """Return the findings that a report lists. A shard is compared by itself for this."""
+    whole = conclude(replace(scan, shard=None), WarningFlags.parse(scan.flags)) if scan.shard else scan
+    return whole.blamed(scan.min_level)
+
+
+def suggest(bench: Workbench, scan: Scan, progress: Progress) -> tuple[Remedy, ...]:
+    """Check a fix for each finding by itself, against the source as it stands."""
+    remedies, wanted = [], _wanted(scan)
+    for finding in wanted:
+        suspect = find_suspect(bench.root, scan, finding)
+        if suspect and (fix := first_fix(bench, scan, suspect, unsafe=True)):
+            remedies.append(Remedy(finding.rule, finding.path, finding.line, fix))
+        progress(len(wanted), f"a fix for {finding.kernel}")
+    return tuple(remedies)
+
+
+def repair(bench: Workbench, scan: Scan, progress: Progress, *, unsafe: bool) -> list[tuple[Finding, Fix]]:
+    """Apply fixes to the copy until none is left. Each is checked on top of those before it."""
+    wanted = _wanted(scan)
+    subjects = {(each.rule, each.path, kernel) for each in wanted for kernel in each.kernels}
+    suspects = filter(None, (find_suspect(bench.root, scan, each) for each in wanted))
+    scopes = dict.fromkeys(frozenset(affected(scan, each, Fix("", ()))) for each in suspects)
+    applied: list[tuple[Finding, Fix]] = []
+
+    def is_wanted(finding: Finding) -> bool:
+        return not scan.comparison or (finding.rule, finding.path, finding.kernel) in subjects
+
+    for scope in scopes:
+        for _ in range(_MOST_ROUNDS):
+            found = next(_fixes(bench, scan, bench.scan(scope), is_wanted, unsafe), None)
+            if found is None:
+                break
+            bench.apply(found[1].edits)
+            applied.append(found)
+        progress(len(scopes), f"the fixes for {min(scope)}")
+    return applied
+
+
+def _fixes(
+    bench: Workbench, whole: Scan, part: Scan, is_wanted: Callable[[Finding], bool], unsafe: bool
+) -> Iterator[tuple[Finding, Fix]]:
+    for finding in filter(is_wanted, conclude(part, WarningFlags.parse(whole.flags)).blamed(whole.min_level)):
+        suspect = find_suspect(bench.root, part, finding)
+        if suspect and (fix := first_fix(bench, whole, suspect, unsafe=unsafe)):
+            yield finding, fix
+
+
+def patch(root: Path, changed: Mapping[str, bytes]) -> bytes:
+    """Return a patch for `git apply`, with each file's own bytes."""
+    lines: list[bytes] = []
+    for path, new in sorted(changed.items()):
+        before, after = (os.fsencode(f"{side}/{path}" + "\t" * (" " in path)) for side in "ab")
+        old = (root / path).read_bytes()
+        lines += difflib.diff_bytes(difflib.unified_diff, old.splitlines(True), new.splitlines(True), before, after)
+    return b"".join(line + b"\n\\ No newline at end of file\n" * (not line.endswith(b"\n")) for line in lines)
+
+
+def write(root: Path, changed: Mapping[str, bytes], read: Mapping[str, bytes]) -> None:
+    """Replace the user's files, unless one was saved since it was `read`."""
+    for path in (path for path in changed if (root / path).read_bytes() != read[path]):
+        raise ScanError(f"{path} changed while its fixes were being checked, so no file was written. Run it again.")
+    for path, data in changed.items():
+        try:
+            write_atomically(root / path, data)
+        except OSError as error:
+            raise ScanError(f"can't write {path}: {error.strerror}.") from error

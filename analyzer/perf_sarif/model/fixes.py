@@ -1,0 +1,26 @@
+"""A change to the source that was compiled, and removed a finding."""
+
+from msgspec import Struct
+
+
+class Edit(Struct, frozen=True):
+    """Replaces a stretch of a file. Columns count code points from 1; the end is exclusive."""
+
+    path: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    text: str
+
+
+class Fix(Struct, frozen=True):
+    title: str  # such as "num_warps=16"
+    edits: tuple[Edit, ...]
+    condition: str = ""  # what must hold for the results to stay the same; empty if the fix is safe
+    effect: str = ""  # the figures before and after
+
+    @property
+    def described(self) -> str:
+        condition = f" Safe only if {self.condition}." * bool(self.condition)
+        return f"{self.title}: {self.effect} (compiled, not timed).{condition}"
