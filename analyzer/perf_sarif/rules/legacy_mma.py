@@ -11,7 +11,7 @@ SMALLEST_WORK = 32 * 64 * 64
 
 
 def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observation]:
-    if target.best_mma not in ("wgmma", "tcgen05") or evidence.hand_scheduled:
+    if target.best_mma not in ("wgmma", "tcgen05") or evidence.hand_scheduled or evidence.language != "triton":
         return
     for dot in evidence.dots:
         if dot.unit != "mma.sync" or dot.operand_type == "f64":  # only mma.sync takes doubles
