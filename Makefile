@@ -11,6 +11,7 @@ demo: $(INSTALLED) toolchains
 	$(BIN)/perf-sarif scan examples -o build/demo.sarif
 
 test: lint toolchains $(OLDER_TRITONS)
+	command -v chromium >/dev/null || { $(APT_INSTALL) chromium; }
 	$(BIN)/pytest -n 2 --dist loadfile
 
 quick: lint toolchains

@@ -20,6 +20,9 @@ inputs:
   base:
     description: What to compare with. `auto` is the base of a pull request or merge group; or `none`, or a branch, tag or full commit hash.
     default: auto
+  suggest:
+    description: Look for checked fixes for what is new or worse than the base.
+    default: "true"
   fail-on:
     description: "`new-warning` (new or worse warnings and errors), `new-error`, `warning`, `error` or `never`."
     default: new-warning

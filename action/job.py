@@ -25,6 +25,7 @@ class Job:
     root: str
     paths: list[str]
     options: list[str]  # for `perf-sarif scan`
+    suggests: bool
     setup: str
     records: bool
     shard: str
@@ -57,6 +58,7 @@ def read_job(inputs: Mapping[str, str]) -> Job:
         root=str(root),
         paths=_words(inputs, "paths") or ["."],
         options=[*options, *(f"--record={command}" for command in commands), *_words(inputs, "args")],
+        suggests=flag(inputs, "suggest"),
         setup=inputs["setup"].strip(),
         records=bool(commands),
         shard=shard,

@@ -52,7 +52,7 @@ def _scan(job: Job, work: Path, sandbox: Sandbox) -> None:
     cache, scans = work.parent / "perf-sarif-cache", work / "scans"
     options = [f"--cache-dir={cache}", f"--output={scans}/{job.shard.replace('/', '-of-') or 'scan'}.json"]
     bases = {base: base} if base.exists() else {}
-    options += [f"--base-dir={base / root.name}"] if bases else []
+    options += [f"--base-dir={base / root.name}", *["--suggest"] * job.suggests] if bases else []
     readable: dict[Path, Path] = {}
     writable: dict[Path, Path] = {}
     if job.image and (job.setup or job.records):

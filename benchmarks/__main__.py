@@ -2,7 +2,11 @@ import click
 
 from benchmarks.coverage import diff, sample, scan
 from benchmarks.edits import edits
+from benchmarks.fixes import fixes
+from benchmarks.native import native
 from benchmarks.recorded import recorded
 from benchmarks.regressions import regressions
 
-click.Group(commands=[scan, diff, sample, edits, regressions, recorded])(prog_name="python -m benchmarks")
+click.Group(commands=[scan, diff, sample, edits, recorded, regressions, native, fixes])(
+    prog_name="python -m benchmarks"
+)

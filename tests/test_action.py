@@ -43,6 +43,7 @@ def test_a_tile_edit_that_spills_on_untouched_lines_fails_after_the_reports_are_
     assert not run.passed
     assert "**New warning** `register-spill` at rows.py:6: This kernel spills" in run.summary
     assert "BLOCK=2048 → BLOCK=32768" in run.summary
+    assert "Fix: num_warps=8: the finding goes" in run.summary
     assert "old.py" not in run.summary
     assert uploaded(run) == {"register-spill": ("warning", "new"), "unvectorized-access": ("warning", "unchanged")}
     annotation, failure = run.commands

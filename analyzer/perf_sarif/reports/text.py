@@ -110,11 +110,11 @@ def _standing(scan: Scan, min_level: Level) -> list[str]:
 
 
 def _coverage(scan: Scan, architecture: str) -> str:
-    outcomes = [each for kernel in scan.kernels for each in kernel.outcomes if each.architecture == architecture]
-    statuses = Counter(outcome.status for outcome in outcomes)
-    line = (
-        f"{architecture}: {statuses['analyzed']:,} of {count(len(outcomes) - statuses['skipped'], 'kernel')} analysed"
-    )
+    # A kernel in a header has an outcome for each file that includes it, and counts once.
+    groups = [[each for each in kernel.outcomes if each.architecture == architecture] for kernel in scan.kernels]
+    outcomes = [each for group in groups for each in group]
+    statuses = Counter(min(each.status for each in group) for group in groups if group)
+    line = f"{architecture}: {statuses['analyzed']:,} of {count(statuses['analyzed'] + statuses['failed'], 'kernel')} analysed"
     variants = (variant for outcome in outcomes if outcome.status == "analyzed" for variant in outcome.variants)
     if failed := sum(variant.failure is not None for variant in variants):
         line += f", less {count(failed, 'variant')} that didn't compile (the JSON says why)"

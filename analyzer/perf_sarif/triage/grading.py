@@ -156,6 +156,11 @@ class _Grader:
     def _extent(self, launch: int, key: Key) -> str:
         labels, backend = self._launches[launch].configs, RULES[key[0]].needs_backend
         total = len(labels)
+        if self._launches[launch].source == "source" and self._launches[1:]:
+            having = sum(key in trial.sightings for trial in self._exam.trials.values())
+            if having == len(self._launches):
+                return f"It is so in all {having} instantiations."
+            return f"It shows in {having} of {len(self._launches)} instantiations."
         looked = [
             trial
             for trial in self._exam.trials.values()

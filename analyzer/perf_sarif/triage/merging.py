@@ -38,7 +38,8 @@ def merge_kernels(parts: Iterable[Kernel], architectures: Sequence[str]) -> tupl
         outcomes.sort(key=lambda each: (architectures.index(each.architecture), each.unit))
         best = min(outcomes, key=lambda outcome: _BEST_STATUS.index(outcome.status))
         sources = [launch.source for outcome in outcomes for launch in outcome.launches]
-        source = min(sources or _BEST_SOURCE[2:], key=_BEST_SOURCE.index)
+        unplanned: LaunchSource = "inferred" if group[0].language == "triton" else "source"
+        source = min(sources, key=_BEST_SOURCE.index, default=unplanned)
         kernels.append(
             replace(group[0], status=best.status, launch=source, reason=best.reason, outcomes=tuple(outcomes))
         )
