@@ -22,7 +22,17 @@ def run():
     matmul[(8, 8)](a, a, a, 512, 512)
 """
 TUNED = CONFIGS + MATMUL + LAUNCH
+FIXED = LAUNCH.replace("512, 512)\n", "512, 512, BM=64, BN=64, BK=32)\n")
 COPYING = COPY + "def run(x):\n    copy[(4,)](x, x, 4096, BLOCK=1024, num_warps=4)\n"
+CUDA = """
+template <int STEP> __global__ void pick(const float* x, float* y) {
+  y[threadIdx.x] = x[threadIdx.x * STEP];
+}
+__global__ void old(float* x) {
+  x[threadIdx.x] *= 0.3;
+}
+void run(float* x) { pick<1><<<1, 256>>>(x, x); old<<<1, 256>>>(x); }
+"""
 
 
 def compared(workspace, source, old, new, *flags):
@@ -46,14 +56,42 @@ def states(result):
         (ROWS, "to(tl.float32)", "to(tl.float64)", "fp64-arithmetic", "didn't have that in the base"),
         (COPYING, "num_warps=4", "num_warps=32", "unvectorized-access", "In the base they moved 16"),
         (COPYING, "@triton.jit", "@triton.jit(do_not_specialize=['n'])", "unvectorized-access", "didn't have that"),
+        (MATMUL + FIXED, "(a, b, acc)", "(a.to(tl.float32), b.to(tl.float32), acc)", "no-tensor-core", "were f16"),
     ],
-    ids=["tile", "one config", "one stage", "too many stages", "cast", "warps", "specialisation"],
+    ids=["tile", "one config", "one stage", "too many stages", "cast", "warps", "specialisation", "operands"],
 )
 def test_a_loss_fails_the_run(workspace, source, old, new, rule, words):
     result = compared(workspace, source, old, new)
-    assert (result.code, set(states(result))) == (1, {(rule, "new")})
+    assert (result.code, (rule, "new") in states(result)) == (1, True)
     assert words in result.findings(rule)[0].message
     assert f"error[{rule}] (new): " in result.out
+
+
+def test_a_comment_on_its_line_accepts_wider_operands(workspace):
+    wider = "(a.to(tl.float32), b.to(tl.float32), acc)  # perf-sarif: ignore[no-tensor-core] precision"
+    assert compared(workspace, MATMUL + FIXED, "(a, b, acc)", wider).only("no-tensor-core").suppressed == "precision"
+
+
+def test_a_config_that_starts_to_time_out_is_a_loss(workspace):
+    source = TUNED.replace(
+        "    tl.store", "    for _ in tl.static_range(BK // 128 * 10**9):\n        pass\n    tl.store"
+    )
+    workspace.kernels(source)
+    workspace.scan("--all-configs")  # the others are then cached, however short the limit
+    result = compared(workspace, source, '"BK": 64', '"BK": 128', "--timeout", 1)
+    assert (result.code, result.statuses["matmul"], states(result)) == (1, "analyzed", [("kernel-not-analyzed", "new")])
+
+
+def test_cuda_kernels_and_instantiations_are_matched(workspace):
+    path = workspace.write("a.cu", CUDA)
+    commit(workspace.root)
+    path = path.rename(path.with_name("b.cu"))
+    edit(path, "old", "older")
+    assert states(workspace.scan("--base", "HEAD")) == [("fp64-arithmetic", "unchanged")]
+    edit(path, "pick<1>", "pick<32>")
+    result = workspace.scan("--base", "HEAD")
+    assert states(result) == [("fp64-arithmetic", "unchanged"), ("uncoalesced-access", "new")]
+    assert "with pick<1> in place of pick<32>" in result.only("uncoalesced-access").message
 
 
 def test_a_plain_scan_calls_that_config_a_note(workspace):

@@ -21,6 +21,15 @@ class Argument(Struct, frozen=True):
     known: bool
 
 
+class Product(Struct, frozen=True, array_like=True):
+    """One matrix product of a variant."""
+
+    place: int  # an index into the outcome's product_places
+    unit: str
+    operand_type: str
+    bits: int
+
+
 class Variant(Struct, frozen=True):
     """One kernel, launch, config and architecture that was compiled."""
 
@@ -32,6 +41,7 @@ class Variant(Struct, frozen=True):
     graded: Literal["none", "ir", "all"] = "none"  # which rules' verdicts on it were kept
     can_run: bool = False
     access_bytes: float | None = None  # per global load or store instruction, on average
+    products: tuple[Product, ...] = ()
 
 
 class LaunchSummary(Struct, frozen=True):
@@ -58,8 +68,9 @@ class Outcome(Struct, frozen=True):
     verdicts: tuple[Verdict, ...] = ()
     unit: str = ""  # the file that was compiled, which differs from the kernel's if that is a header
     statements: tuple[str, ...] = ()  # a digest of each one that loads, stores or multiplies matrices
+    product_places: tuple[Location, ...] = ()
     levels: dict[str, Level | Literal["off"]] = {}  # what the config sets for this kernel
-    ignored: dict[str, str] = {}  # the rules that a comment on its head suppresses, with the reasons
+    ignored: dict[str, str] = {}  # comments' reasons, by "rule" for its head and "rule path:line" for a product
 
 
 class Kernel(Struct, frozen=True):

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from perf_sarif.model.findings import Location, State, Verdict
 from perf_sarif.model.scan import Change, Comparison, Kernel, Outcome, Scan, Variant
 from perf_sarif.triage.levels import WarningFlags
-from perf_sarif.triage.matching import pair_kernels, pair_outcomes
+from perf_sarif.triage.matching import Twins, pair_kernels, pair_outcomes
 from perf_sarif.triage.merging import merge_findings
-from perf_sarif.triage.regressions import Judge, Twins
+from perf_sarif.triage.regressions import Judge
 
 _WAS_ANALYSED = "It was analysed in the base."
 

@@ -1,13 +1,14 @@
 """Compiles a job's variants on demand, and remembers what the rules saw in each."""
 
+import re
 from dataclasses import dataclass, field
 
 from perf_sarif.config import Budget
 from perf_sarif.engine.cache import digest
-from perf_sarif.model.evidence import Evidence
+from perf_sarif.model.evidence import Dot, Evidence
 from perf_sarif.model.findings import RANK, Location, Observation
 from perf_sarif.model.plan import Failure, Job
-from perf_sarif.model.scan import Variant
+from perf_sarif.model.scan import Product, Variant
 from perf_sarif.rules import RULES
 from perf_sarif.rules.traffic import ASSUMED_TRIPS
 from perf_sarif.targets import TARGETS
@@ -43,6 +44,7 @@ class Examination:
     def __init__(self, job: Job, budget: Budget) -> None:
         self.job = job
         self.trials: dict[tuple[int, int], Trial] = {}
+        self.product_places: dict[Location, int] = {}
         self._budget = budget
         self._target = TARGETS[job.architecture]
 
@@ -84,7 +86,12 @@ class Examination:
             graded="none" if graded is None else "all" if graded.backend else "ir",
             can_run=trial.can_run,
             access_bytes=_access_bytes(trial.result),
+            products=tuple(dict.fromkeys(self._product(trial.launch, dot) for dot in trial.result.dots)),
         )
+
+    def _product(self, launch: int, dot: Dot) -> Product:
+        place = self.product_places.setdefault(self.job.locate(launch, dot.op.site)[0], len(self.product_places))
+        return Product(place, dot.unit, dot.operand_type, dot.operand_bits)
 
     def statements(self) -> tuple[str, ...]:
         """Name the statements that move or multiply tiles, so that a comparison can tell old ones from new."""
@@ -92,13 +99,15 @@ class Examination:
             (trial.launch, op.site)
             for trial in self.trials.values()
             if isinstance(trial.result, Evidence)
-            for op in (*(each.op for each in trial.result.dots), *(each.op for each in trial.result.accesses))
+            for ops in (trial.result.dots, trial.result.accesses, trial.result.warp_accesses)
+            for op in (each.op for each in ops)
         }
         return tuple(sorted({statement(self.job.locate(launch, site)[0]) for launch, site in sites}))
 
 
 def statement(place: Location) -> str:
-    return digest(place.anchor or place.text.strip())[:8]
+    """Identify a statement, whatever its function is called."""
+    return digest(re.sub(r"^\w+: ", "", place.anchor) or place.text.strip())[:8]
 
 
 def _access_bytes(evidence: Evidence) -> float | None:

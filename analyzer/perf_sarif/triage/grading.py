@@ -224,6 +224,7 @@ class _Grader:
             ),
             verdicts=tuple(replace(each, variant=indices[trial.launch, trial.config]) for trial, each in verdicts),
             statements=self._exam.statements(),
+            product_places=tuple(self._exam.product_places),
         )
         failures = [trial.result for trial in trials.values() if isinstance(trial.result, Failure)]
         if len(failures) < len(trials):

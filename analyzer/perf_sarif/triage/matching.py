@@ -3,14 +3,39 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
+from perf_sarif.model.evidence import Resources
 from perf_sarif.model.scan import Kernel, LaunchSummary, Outcome
 
 T = TypeVar("T")
 
 Pairs = dict[int, int]
 """From an index on the head's side to one on the base's."""
+
+
+@dataclass(frozen=True)
+class Twins:
+    """A variant of the head, and the one that it replaced. Either index is None if it wasn't graded."""
+
+    before: int | None
+    after: int | None
+    old_settings: list[str]
+    new_settings: list[str]
+    is_same_code: bool
+
+    @property
+    def edit(self) -> tuple[str, str]:
+        """Return the settings that went, and those that came."""
+        old, new = self.old_settings, self.new_settings
+        return ", ".join(each for each in old if each not in new), ", ".join(each for each in new if each not in old)
+
+    @property
+    def cause(self) -> str:
+        """End a sentence about the base."""
+        went, came = self.edit
+        return f", with {went} in place of {came}" if went and came else f", without {came}" if came else ""
 
 
 def pair(
@@ -33,14 +58,16 @@ def pair(
 def pair_kernels(olds: Sequence[Kernel], news: Sequence[Kernel]) -> Pairs:
     """A kernel is still itself in another file, or under another name if its parameters or statements stayed."""
 
-    def parameters(kernel: Kernel) -> set[str]:
-        return {each.name for outcome in kernel.outcomes for launch in outcome.launches for each in launch.arguments}
+    def signature(kernel: Kernel) -> set[str] | set[Resources]:
+        """Return its parameters or, in a language whose launches list none, what it uses of the GPU."""
+        names = {each.name for outcome in kernel.outcomes for launch in outcome.launches for each in launch.arguments}
+        return names or {each.resources for outcome in kernel.outcomes for each in outcome.variants if each.resources}
 
     def statements(kernel: Kernel) -> set[str]:
         return {each for outcome in kernel.outcomes for each in outcome.statements}
 
     def likeness(old: Kernel, new: Kernel) -> float:
-        is_twin = bool(parameters(old)) and parameters(old) == parameters(new)
+        is_twin = bool(signature(old)) and signature(old) == signature(new)
         shared = _overlap(statements(old), statements(new))
         if old.language != new.language or not (old.name == new.name or is_twin or shared > 0.5):
             return 0

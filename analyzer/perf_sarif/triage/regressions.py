@@ -5,41 +5,22 @@ The base is the evidence here: what a variant had and lost is a warning, even if
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 
 from msgspec.structs import replace
 
-from perf_sarif.model.findings import RANK, Location, State, Step, Verdict
+from perf_sarif.model.findings import RANK, Location, State, Verdict
 from perf_sarif.model.scan import Outcome, Variant
 from perf_sarif.rules import RULES
 from perf_sarif.triage.examination import statement
-from perf_sarif.triage.matching import pair, pair_configs, settings
+from perf_sarif.triage.losses import Losses
+from perf_sarif.triage.matching import Twins, pair, pair_configs, settings
 
 SPILL_GROWTH = 1.25
-NARROWING = 3  # halving the width is the ordinary price of twice the warps
 
-_ACCESS_RULES = {"unvectorized-access", "uncoalesced-access"}
 # Their mere notes, on a statement that was added, are no loss.
-_STATEMENT_RULES = {*_ACCESS_RULES, "no-tensor-core", "legacy-mma", "loop-not-pipelined"}
+_STATEMENT_RULES = {"unvectorized-access", "uncoalesced-access", "no-tensor-core", "legacy-mma", "loop-not-pipelined"}
 _KERNEL_RULES = {"wgmma-serialized", "fp64-arithmetic", "shared-memory-overflow", "register-spill", "compile-failure"}
-
-
-@dataclass(frozen=True)
-class Twins:
-    """A variant of the head, and the one that it replaced. Either index is None if it wasn't graded."""
-
-    before: int | None
-    after: int | None
-    old_settings: list[str]
-    new_settings: list[str]
-    is_same_code: bool
-
-    @property
-    def edit(self) -> tuple[str, str]:
-        """Return the settings that went, and those that came."""
-        old, new = self.old_settings, self.new_settings
-        return ", ".join(each for each in old if each not in new), ", ".join(each for each in new if each not in old)
 
 
 class Judge:
@@ -84,9 +65,10 @@ class Judge:
 
     def head_verdicts(self, head: Location) -> list[Verdict]:
         verdicts = [self._judged(each) for each in self._new.verdicts]
-        explained = {each.variant for each in verdicts if each.loss and each.rule in _ACCESS_RULES}
-        narrowed = (self._narrowed(each, head) for each in self.twins if each.after not in explained)
-        return [*verdicts, *filter(None, narrowed)]
+        for twins in (each for each in self.twins if each.before is not None and each.after is not None):
+            reported = {each.rule for each in verdicts if each.loss and each.variant == twins.after}
+            verdicts += Losses(self._old, self._new, twins, head).verdicts(reported)
+        return verdicts
 
     def base_state(self, verdict: Verdict) -> State:
         twins = self._by_base.get(verdict.variant)
@@ -117,8 +99,7 @@ class Judge:
     def _loss(self, verdict: Verdict, same: Sequence[Verdict], before: Variant, twins: Twins) -> str:
         """Say how the variant was better in the base, if it was in a way that counts."""
         assert twins.after is not None
-        went, came = twins.edit
-        cause = f", with {went} in place of {came}" if went and came else f", without {came}" if came else ""
+        cause = twins.cause
         is_minor, used, was = verdict.observed == "note", self._new.variants[twins.after].resources, before.resources
         if verdict.rule == "register-spill" and used and was and used.spill_bytes:
             was_within = all(each.observed == "note" for each in same)
@@ -136,36 +117,6 @@ class Judge:
         if is_minor and is_added and verdict.rule in _STATEMENT_RULES:
             return ""
         return f"This variant didn't have that in the base{cause}."
-
-    def _narrowed(self, twins: Twins, head: Location) -> Verdict | None:
-        """Catch narrower accesses that no rule blames, since only the base shows that wider were possible."""
-        if twins.before is None or twins.after is None:
-            return None
-        before, after = self._old.variants[twins.before], self._new.variants[twins.after]
-        was, now = before.access_bytes, after.access_bytes
-        if not (was and now and was >= NARROWING * now and before.can_run and after.can_run):
-            return None
-        launch, (went, came), rule = self._new.launches[after.launch], twins.edit, "unvectorized-access"
-        start = f"{', '.join(twins.new_settings) or 'the default options'} ({launch.origin})"
-        return Verdict(
-            rule,
-            "note",
-            head,
-            f"This kernel's loads and stores got narrower on {self._new.architecture}: "
-            f"they move {now:g} bytes an instruction on average.",
-            "Give each thread at least 16 contiguous, aligned bytes: fewer warps, a longer tile, or a stride of 1.",
-            (
-                Step("launch", Location(launch.path, launch.line), start),
-                Step("source", head, "in the kernel"),
-                Step("ir", head, "its global loads and stores"),
-                Step("backend", head, f"by our count of the assembly, with loops weighted, {now:g} bytes each"),
-            ),
-            variant=twins.after,
-            observed=None,
-            suppressed=self._new.ignored.get(rule),
-            state="new",
-            loss=f"In the base they moved {was:g}" + f", with {went} in place of {came}" * bool(went and came) + ".",
-        )
 
 
 def _subject(verdict: Verdict) -> tuple[str, str]:

@@ -30,6 +30,11 @@ class Suppressions:
     def applied(self, outcome: Outcome, job: Job) -> Outcome:
         """Note the comments that speak for a job: on a verdict's line, on a call that leads there, or on the head."""
         reasons = {rule: self.reason(rule, job.head.path, job.head_lines) for rule in self._rule_ids}
+        reasons |= {
+            f"{rule} {place.path}:{place.line}": self.reason(rule, place.path, range(place.line, place.line + 1))
+            for place in outcome.product_places
+            for rule in self._rule_ids
+        }
         ignored = {rule: reason for rule, reason in reasons.items() if reason is not None}
 
         def reason(verdict: Verdict) -> str | None:
