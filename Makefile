@@ -17,7 +17,7 @@ test: lint toolchains $(OLDER_TRITONS)
 quick: lint toolchains
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow and not image"
 
-# Needs root, for debootstrap and buildah, and about 25 GB of disk.
+# Needs root, for debootstrap and buildah, and about 10 GB of disk.
 test-image: $(CHECKERS) toolchains
 	for tool in buildah debootstrap podman; do command -v $$tool >/dev/null || { $(APT_INSTALL) $$tool; }; done
 	$(BIN)/pytest -m image -rP tests/test_image.py

@@ -33,10 +33,10 @@ def call(*command, **options):
 @pytest.fixture(scope="module")
 def storage():
     """Make a private store with a Debian base, since a registry may be out of reach."""
-    with tempfile.TemporaryDirectory() as name, pytest.MonkeyPatch.context() as patch:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name, pytest.MonkeyPatch.context() as patch:
         folder = Path(name)
         (folder / "storage.conf").write_text(
-            f'[storage]\ndriver="vfs"\ngraphroot="{name}/graph"\nrunroot="{name}/run"\n'
+            f'[storage]\ndriver="overlay"\ngraphroot="{name}/graph"\nrunroot="{name}/run"\n'
         )
         patch.setenv("CONTAINERS_STORAGE_CONF", f"{name}/storage.conf")
         call("debootstrap", "--variant=minbase", "bookworm", folder / "rootfs")
@@ -49,6 +49,7 @@ def storage():
         call("buildah", "config", *(f"--env={each}" for each in variables), container)
         call("buildah", "commit", "--rm", container, BASE)
         yield folder
+        call("buildah", "rm", "--all")
 
 
 def build(target, context):
@@ -93,6 +94,12 @@ def test_the_images_sarif_for_the_examples_equals_the_hosts(request, workspace, 
     size = int(call("du", "--summarize", "--bytes", call("buildah", "mount", container)).split()[0])
     print(f"{target}: {size / 1e9:.2f} GB; {len(ours.scan.findings)} findings; {ours.scan.tools}")
     assert size < LARGEST
+
+
+def test_every_compiler_of_the_full_image_starts(full):
+    programs = "/opt/toolchains/bin/* /opt/perf-sarif/lib/*/site-packages/nvidia/*/bin/nvcc"
+    script = f'for each in {programs}; do "$each" --version; done'
+    assert "clang version 22" in call("buildah", "run", "--isolation=chroot", full, "--", "sh", "-ec", script)
 
 
 def test_the_action_runs_in_the_image(triton, tmp_path):
