@@ -7,10 +7,10 @@ set -euo pipefail
 folder=${1:-${PERF_SARIF_TOOLCHAINS:-${XDG_DATA_HOME:-$HOME/.local/share}/perf-sarif/toolchains}}
 keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 
-# From Debian 12. Its LLVM 22 has no OpenMP device runtime, so LLVM 19 is there to link OpenMP programs.
+# From Debian 12. Its LLVM 22 has no OpenMP device runtime, so LLVM 19 is there to compile and link OpenMP programs.
 compilers=(
   clang-22 libclang-cpp22 libclang-common-22-dev libllvm22 llvm-22 mlir-22-tools libmlir-22
-  clang-19 libclang-cpp19 libclang-common-19-dev libllvm19 lld-19 libomp-19-dev
+  clang-19 libclang-cpp19 libclang-common-19-dev libllvm19 llvm-19 libomp-19-dev
   libedit2 libffi8 libicu72 libxml2 libz3-4 libbsd0 libmd0 libpfm4
 )
 # From Debian 13. Debian 12's HIP headers don't compile with a current clang.
@@ -18,7 +18,7 @@ hip_headers=libamdhip64-dev
 # From conda-forge. Debian's device libraries are too old for gfx950 and gfx1201.
 device_libraries=https://conda.anaconda.org/conda-forge/linux-64/rocm-device-libs-6.4.3-hc43e286_0.conda
 device_libraries_sha256=40ffc06c3bd954d703d98287ef7c9d412684b5cbf6466d012accbed6d9cff1af
-programs=(clang-22 llc-22 opt-22 llvm-link-22 mlir-opt-22 clang-19 ld.lld-19)
+programs=(clang-22 mlir-opt-22 opt-22 llc-22 clang-19 llvm-link-19 opt-19 llc-19)
 
 missing=()
 for tool in g++ curl unzip zstd; do command -v $tool >/dev/null || missing+=("$tool"); done

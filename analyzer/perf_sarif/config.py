@@ -60,22 +60,31 @@ class TritonSettings(_Table, frozen=True):
     launch: tuple[DeclaredLaunch, ...] = ()
 
 
+class Pipelines(_Table, frozen=True):
+    nvidia: str = ""
+    amd: str = ""
+
+
 class CompileSettings(_Table, frozen=True):
-    """How to compile the files of a language that has compiler flags."""
+    """How to compile the files of a language other than Triton."""
 
     paths: tuple[str, ...] = ()
-    language: Literal["", "cuda", "hip"] = ""
+    language: Literal["", "cuda", "hip", "openmp", "mlir"] = ""
     flags: tuple[str, ...] = ()
     defines: tuple[str, ...] = ()
     include_dirs: tuple[str, ...] = ()
     instantiate: tuple[str, ...] = ()
     blocks: dict[str, Annotated[tuple[Positive, ...], Meta(min_length=1, max_length=3)]] = field(default_factory=dict)
     as_hip: bool = False
+    pipeline: Pipelines = Pipelines()
+    transform_script: str = ""
 
 
 class Toolchains(_Table, frozen=True):
     cuda: str | None = None
     rocm: str | None = None
+    openmp: str | None = None
+    mlir: str | None = None
 
 
 class Config(_Table, frozen=True):

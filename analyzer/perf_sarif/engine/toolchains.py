@@ -83,3 +83,54 @@ def find_hip(configured: str | None, from_build: str = "") -> Tool | None:
             return Tool(found.path, found.version, (f"--rocm-path={home}",))
     ours = first_tool(our_folder() / "bin/clang-22")
     return ours and Tool(ours.path, ours.version, (f"--rocm-path={our_folder() / 'rocm'}",))
+
+
+@cache
+def _own_folder(nvcc: Tool) -> Path:
+    """Ask nvcc where it lives, since the one on PATH may be a script."""
+    said = subprocess.run([nvcc.path, "--dryrun", "-E", "-x", "cu", os.devnull], capture_output=True, text=True)
+    found = re.search(r"(?m)^#\$ _HERE_=(.*)", said.stderr)
+    return Path(found[1]) if found else Path(nvcc.path).parent
+
+
+def find_ptxas(configured: str | None) -> Tool | None:
+    nvcc = find_nvcc(configured)
+    return nvcc and first_tool(_own_folder(nvcc) / "ptxas")
+
+
+def find_device_libraries(configured: str | None) -> Path | None:
+    """Return the folder with ROCm's maths and kernel libraries."""
+    homes = [configured] if configured else [os.environ.get("ROCM_PATH"), "/opt/rocm", our_folder() / "rocm"]
+    return next(filter(Path.is_dir, (Path(home, "amdgcn/bitcode") for home in homes if home)), None)
+
+
+def companion(tool: Tool, name: str) -> Tool | None:
+    """Return another program of the same LLVM, since bitcode and the OpenMP runtime's calls change between releases."""
+    path, major = Path(tool.path), tool.version.partition(".")[0]
+    found = first_tool(path.with_name(f"{name}-{major}"), path.resolve().with_name(name))
+    return found if found and found.version.partition(".")[0] == major else None
+
+
+@cache
+def resource_folder(clang: Tool) -> Path:
+    said = subprocess.run([clang.path, "-print-resource-dir"], capture_output=True, text=True, errors="replace")
+    return Path(said.stdout.strip())
+
+
+def find_openmp(configured: str | None, from_build: str, *, is_fortran: bool) -> list[Tool]:
+    """Return the compilers that may offload, the user's first."""
+    names = ("flang", "flang-new", "amdflang") if is_fortran else ("clang", "amdclang")
+    if configured:
+        programs = [f"bin/{name}" for name in names]
+        found = first_tool(*(Path(configured, each) for each in programs))
+        return [found] if found else [] if is_fortran else [_configured("openmp", configured, *programs)]
+    own = from_build if re.search("[cf]lang", Path(from_build).name) else ""
+    # Debian's LLVM 22 has no device runtime, and its LLVM 19 doesn't know the latest GPUs.
+    others = ["flang-22"] if is_fortran else [our_folder() / "bin/clang-19", our_folder() / "bin/clang-22"]
+    return list(filter(None, map(first_tool, (own, *names, *others))))
+
+
+def find_mlir(configured: str | None) -> Tool | None:
+    if configured:
+        return _configured("mlir", configured, "bin/mlir-opt")
+    return first_tool("mlir-opt", our_folder() / "bin/mlir-opt-22", "mlir-opt-22")

@@ -5,7 +5,14 @@ from collections.abc import Callable
 from perf_sarif.config import Config
 from perf_sarif.engine.cache import Cache
 from perf_sarif.frontends.cuda.frontend import CudaFrontend
+from perf_sarif.frontends.mlir.frontend import MlirFrontend
+from perf_sarif.frontends.openmp.frontend import OpenMpFrontend
 from perf_sarif.frontends.protocol import Frontend
 from perf_sarif.frontends.triton.frontend import TritonFrontend
 
-FRONTENDS: tuple[Callable[[Config, Cache], Frontend], ...] = (TritonFrontend, CudaFrontend)
+FRONTENDS: tuple[Callable[[Config, Cache], Frontend], ...] = (
+    TritonFrontend,
+    CudaFrontend,
+    OpenMpFrontend,
+    MlirFrontend,
+)

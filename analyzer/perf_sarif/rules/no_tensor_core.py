@@ -9,8 +9,13 @@ from perf_sarif.targets import Target
 
 SMALLEST_SIDE = 16
 
+_SMALLEST_TILE = (16, 8, 4)
+
 
 def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observation]:
+    if evidence.language == "mlir":
+        yield from (_left_scalar(dot, target) for dot in evidence.dots if dot.unit == "fma" and _fills_a_tile(dot))
+        return
     for dot in evidence.dots:
         is_matrix = min(dot.m, dot.n, dot.k) >= SMALLEST_SIDE
         if dot.unit != "fma" or (dot.spelled_out and (not is_matrix or target.best_mma == "fma")):
@@ -34,6 +39,31 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
             call="dot|sum",
             size=dot.m * dot.n * dot.k,
         )
+
+
+def _fills_a_tile(dot: Dot) -> bool:
+    """Tell whether it is as large as the smallest matrix instruction. A side of 0 is known only at run time."""
+    return all(not side or side >= least for side, least in zip((dot.m, dot.n, dot.k), _SMALLEST_TILE, strict=True))
+
+
+def _left_scalar(dot: Dot, target: Target) -> Observation:
+    is_narrow = dot.operand_bits <= 16
+    if target.vendor == "nvidia":
+        fix = "Rewrite it to nvgpu.mma.sync or gpu.subgroup_mma_compute, as with a transform script."
+    else:
+        fix = f"Rewrite it to amdgpu.{target.best_mma}."
+    return Observation(
+        RULE.id,
+        dot.op.site,
+        "warning" if is_narrow else "note",
+        f"This matrix product runs on FMA units, not tensor cores, on {target.name}: "
+        "no pass rewrote it to a matrix op."
+        + f" Its operands are {dot.operand_type}, whose precision may be the reason."
+        * (not is_narrow),
+        (Clue("ir", dot.op.site, dot.op.text), Clue("backend", dot.op.site, "it has no matrix instruction")),
+        f"{fix} If your build does, name its pipeline or script under [[compile]] in the config.",
+        size=dot.m * dot.n * dot.k,
+    )
 
 
 def _cause(dot: Dot, target: Target, is_matrix: bool) -> tuple[str, str, bool]:
@@ -60,7 +90,8 @@ RULE = Rule(
     id="no-tensor-core",
     summary="A matrix product runs on plain FMA units",
     what=f"""A dot that got no matrix instruction, or a product of at least {SMALLEST_SIDE} a side that is spelled as a
-        broadcast multiply and `tl.sum`. It is a note where precision may be the reason: `ieee`, or fp32 factors.""",
+        broadcast multiply and `tl.sum`. In MLIR, a matmul or contraction in a kernel that ends as scalar code. It is a
+        note where precision may be the reason: `ieee`, or fp32 factors.""",
     why="Tensor cores multiply 16-bit matrices more than ten times as fast as the FMA units.",
     ignore_when="You need every bit of fp32 or fp64.",
     example=Example(

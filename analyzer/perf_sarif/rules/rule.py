@@ -16,7 +16,7 @@ _IMPORTS = {
     ".py": "import torch\nimport triton\nimport triton.language as tl\n\n\n",
     ".hip": "#include <hip/hip_runtime.h>\n\n",
 }
-_HIGHLIGHTING = {".py": "python", ".hip": "cpp"}
+_HIGHLIGHTING = {".py": "python", ".hip": "cpp", ".c": "c"}
 
 
 @dataclass(frozen=True)

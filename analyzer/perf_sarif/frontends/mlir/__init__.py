@@ -1,0 +1,1 @@
+"""MLIR's GPU dialect, lowered to NVVM and ROCDL."""

@@ -1,0 +1,66 @@
+"""Plans a task for every .mlir file with GPU kernels on each architecture."""
+
+from pathlib import Path
+
+from perf_sarif.engine import toolchains
+from perf_sarif.errors import UsageError
+from perf_sarif.frontends.mlir.compiler import Tools
+from perf_sarif.frontends.mlir.pieces import split
+from perf_sarif.frontends.mlir.task import FileTask
+from perf_sarif.frontends.native.frontend import NativeFrontend
+from perf_sarif.frontends.native.sources import Sources
+from perf_sarif.frontends.protocol import Request
+from perf_sarif.model.plan import Failure, Plan
+from perf_sarif.targets import Target
+
+_INSTALL = f"{toolchains.INSTALL}, or set toolchains.mlir."
+
+
+class MlirFrontend(NativeFrontend):
+    def plan(self, request: Request) -> Plan:
+        sources = Sources(request)
+        builder = self._start_builder(request)
+        scripts = {(request.root / each.transform_script).resolve() for each in self._config.compile}
+        tasks: list[FileTask] = []
+        versions: dict[str, str] = {}
+        for path in sources.scanned:
+            if not path.endswith(".mlir") or (request.root / path).resolve() in scripts:
+                continue
+            tables = self._config.compile_settings(path, "mlir")[::-1]
+            script_name = next((each.transform_script for each in tables if each.transform_script), "")
+            script = _read_script(request, script_name) if script_name else ""
+            pieces = list(split("\n".join(sources.lines(path))))
+            for target in request.targets:
+                pipeline = next(filter(None, (getattr(each.pipeline, target.vendor) for each in tables)), "")
+                # The config's passes may make kernels of any code.
+                chosen = [each for each in pieces if each.makes_kernels or ((script or pipeline) and each.code.strip())]
+                if chosen:
+                    tools = self._tools(target)
+                    versions |= {} if isinstance(tools, Failure) else {"mlir-opt": tools.mlir_opt.version}
+                    tasks.append(FileTask(path, target, chosen, script_name, script, pipeline, tools, sources, builder))
+        return Plan(tasks, versions)
+
+    def _tools(self, target: Target) -> Tools | Failure:
+        configured = self._config.toolchains
+        if (mlir_opt := toolchains.find_mlir(configured.mlir)) is None:
+            return Failure("unanalyzed", "there is no mlir-opt", _INSTALL)
+        if target.vendor == "nvidia":
+            if ptxas := toolchains.find_ptxas(configured.cuda):
+                return Tools(mlir_opt, ptxas, None, str(Path(ptxas.path).parent.parent))
+            return Failure(
+                "unanalyzed", "there is no ptxas", "Install perf-sarif with its cuda extra, or set CUDA_HOME."
+            )
+        llc, opt = (toolchains.companion(mlir_opt, name) for name in ("llc", "opt"))
+        if not (llc and opt):
+            return Failure("unanalyzed", f"llc and opt aren't beside {Path(mlir_opt.path).name}", _INSTALL)
+        if libraries := toolchains.find_device_libraries(configured.rocm):
+            return Tools(mlir_opt, llc, opt, str(libraries.parent.parent))
+        return Failure("unanalyzed", "there are no ROCm device libraries", f"{toolchains.INSTALL}, or set ROCM_PATH.")
+
+
+def _read_script(request: Request, name: str) -> str:
+    # A comparison's base may be older than the script.
+    places = [folder / name for folder in (request.root, request.original) if folder]
+    if file := next(filter(Path.is_file, places), None):
+        return file.read_text("utf-8-sig", "replace")
+    raise UsageError(f"in 'compile.transform-script': there is no file {name} in {request.root}.")

@@ -1,0 +1,92 @@
+"""Cuts the gpu.modules out of a file that mlir-opt printed, and aims each at one architecture."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from perf_sarif.evidence.mlir import Bounds, operations, place
+from perf_sarif.evidence.native.outputs import BlockShape
+from perf_sarif.model.evidence import Site
+from perf_sarif.targets import Target
+
+_MODULE = re.compile(r'(?ms)^( *)gpu\.module @("[^"]*"|\S+)([^\n]*)\{\n(.*?)^\1\}')
+_FUNCTION = re.compile(r'(?ms)^( *)(?:gpu|llvm)\.func (?:\w+ )*@"?([\w$.-]+)"?(\([^\n]*)\{\n(.*?)^\1\}([^\n]*)')
+_IS_KERNEL = re.compile(r"\) kernel\b|\b(?:gpu|nvvm|rocdl)\.kernel\b")
+_TARGET = re.compile(r"#(\w+)\.target(?:_env)?(?:<((?:[^<>]|<[^<>]*>)*)>)?")
+_BLOCK = re.compile(
+    r"(?:known_block_size|reqd_work_group_size|reqntid) = array<i32: ([1-9]\d*), ([1-9]\d*), ([1-9]\d*)>"
+)
+_LIMITS = {
+    "nvidia": re.compile(r"(nvvm\.maxntid) = array<i32: (\d+(?:, \d+)*)>"),
+    "amd": re.compile(r'(rocdl\.(?:max_)?flat_work_group_size) = (?:"\d+, ?)?(\d+)'),
+}
+_DIALECTS = {"nvidia": ("nvvm", "nvgpu"), "amd": ("rocdl", "amdgpu"), "": ("xevm", "xegpu", "spirv")}
+
+
+class Kernel(NamedTuple):
+    symbol: str
+    site: Site
+    head: str  # its arguments and attributes
+    launch: tuple[tuple[int, int, int], Site] | None  # the block's size, if every gpu.launch_func has that constant
+    body: str
+
+    def bounds(self, target: Target) -> Bounds:
+        limit = _LIMITS[target.vendor].search(self.head)
+        threads = math.prod(map(int, limit[2].split(","))) if limit else None
+        known, block = _BLOCK.search(self.head), None
+        if known:
+            block = BlockShape((int(known[1]), int(known[2]), int(known[3])), "from its known block size")
+        elif self.launch:
+            block = BlockShape(self.launch[0], "from the launch", site=self.launch[1])
+        sites = frozenset(each.site for each in operations(self.body))
+        return Bounds(block, threads, limit[1] if limit else "gpu.launch or known_block_size", sites)
+
+
+class GpuModule(NamedTuple):
+    name: str
+    head: str
+    body: str
+    kernels: list[Kernel]
+
+    def foreign_part(self, target: Target) -> str:
+        """Name what ties it to another vendor, if anything does."""
+        own = _DIALECTS[target.vendor]
+        others = {each for dialects in _DIALECTS.values() for each in dialects}.difference(own)
+        targets = [dialect for dialect, _ in _TARGET.findall(self.head)]
+        if targets and own[0] not in targets:
+            return f"its module has only a #{targets[0]} target"
+        if "spirv.entry_point_abi" in self.body:
+            return "it is written for SPIR-V"
+        used = next((each.name for each in operations(self.body) if each.name.partition(".")[0] in others), "")
+        return used and f"{used} has no lowering for this vendor"
+
+    def aimed(self, target: Target, chip: str) -> str:
+        """Return it as a file of its own. `chip` has the target attribute's fields; the author's others stay."""
+        dialect = _DIALECTS[target.vendor][0]
+        given = next((fields for each, fields in _TARGET.findall(self.head) if each == dialect), None)
+        kept = re.sub(r'\b(?:chip|features) = "[^"]*",? ?', "", "O = 3" if given is None else given).strip(", ")
+        attribute = f"#{dialect}.target<{', '.join(filter(None, (chip, kept)))}>"
+        attributes = found[0] if (found := re.search(r"attributes \{.*\}", self.head)) else ""
+        module = f"gpu.module @{self.name} [{attribute}] {attributes} {{\n{self.body}}}"
+        return f"module attributes {{gpu.container_module}} {{\n{module}\n}}\n"
+
+
+def find_modules(ir: str) -> Iterator[GpuModule]:
+    for _, name, head, body in _MODULE.findall(ir):
+        kernels = [
+            Kernel(symbol, place(end), signature, _launch(ir, name, symbol), code)
+            for _, symbol, signature, code, end in _FUNCTION.findall(body)
+            if _IS_KERNEL.search(signature)
+        ]
+        if kernels:
+            yield GpuModule(name, head, body, kernels)
+
+
+def _launch(ir: str, module: str, symbol: str) -> tuple[tuple[int, int, int], Site] | None:
+    calls = re.findall(rf"gpu\.launch_func .*@{re.escape(module)}::@{re.escape(symbol)} .*threads in \((.*?)\)(.*)", ir)
+    # The printer names a constant after its value.
+    sizes = {tuple(map(int, re.findall(r"%c(\d+)", threads))) for threads, _ in calls}
+    if len(sizes) != 1 or len(size := sizes.pop()) != 3 or not all(size):
+        return None
+    return (size[0], size[1], size[2]), place(calls[0][1])

@@ -1,0 +1,31 @@
+"""What a frontend needs to compile whole files through the cache."""
+
+from pathlib import Path
+
+from perf_sarif import evidence, model
+from perf_sarif.config import Config
+from perf_sarif.engine.cache import Cache, source_digest
+from perf_sarif.frontends.native.building import Builder
+from perf_sarif.frontends.protocol import Request
+
+
+class NativeFrontend:
+    def __init__(self, config: Config, cache: Cache) -> None:
+        self._config, self._cache = config, cache
+        self._builder: Builder | None = None
+
+    def _start_builder(self, request: Request) -> Builder:
+        self._builder = Builder(request.root, self._cache, self._config.timeout)
+        return self._builder
+
+    def close(self) -> None:
+        if self._builder is not None:
+            self._builder.close()
+
+
+def code_digest(module_file: str) -> str:
+    """Identify the code that makes a frontend's evidence, given one of its modules."""
+    own, shared, readers, data = (
+        Path(each).parent for each in (module_file, __file__, evidence.__file__, model.__file__)
+    )
+    return source_digest(own, shared, readers, readers / "native", data)

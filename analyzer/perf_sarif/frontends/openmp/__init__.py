@@ -1,0 +1,1 @@
+"""OpenMP offload in C, C++ and Fortran."""

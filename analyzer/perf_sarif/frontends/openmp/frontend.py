@@ -1,0 +1,38 @@
+"""Plans a task for every file with target regions on each architecture."""
+
+from perf_sarif.engine import toolchains
+from perf_sarif.frontends.native.frontend import NativeFrontend
+from perf_sarif.frontends.native.sources import Sources
+from perf_sarif.frontends.openmp.regions import FORTRAN
+from perf_sarif.frontends.openmp.task import ProgramTask
+from perf_sarif.frontends.openmp.toolchain import choose
+from perf_sarif.frontends.openmp.units import Units
+from perf_sarif.frontends.protocol import Request
+from perf_sarif.model.plan import Failure, Plan
+
+_NO_CLANG = Failure(
+    "unanalyzed", "there is no clang that offloads to it", f"{toolchains.INSTALL}, or set toolchains.openmp."
+)
+_NO_FLANG = Failure("unanalyzed", "there is no flang", "Install flang 22, or name its LLVM in toolchains.openmp.")
+
+
+class OpenMpFrontend(NativeFrontend):
+    def plan(self, request: Request) -> Plan:
+        sources = Sources(request)
+        units = Units(sources, self._config)
+        builder = self._start_builder(request)
+        tasks, tools, notices = [], {}, set()
+        for unit in map(units.unit, units.offloading()):
+            is_fortran = unit.path.endswith(FORTRAN)
+            for target in request.targets:
+                chain = choose(self._config.toolchains, unit.compiler, target, is_fortran=is_fortran)
+                missing = _NO_FLANG if is_fortran else _NO_CLANG
+                tasks.append(ProgramTask(unit, target, chain or missing, units, sources, builder))
+                if chain:
+                    tools[f"openmp-{'flang' if is_fortran else 'clang'}-{target.name}"] = chain.compiler.version
+                if chain and isinstance(chain.linker, str):
+                    notices.add(
+                        f"OpenMP in {'Fortran' if is_fortran else 'C and C++'} wasn't linked for {target.name}: "
+                        f"{chain.linker}. Its registers, spills and accesses weren't analysed."
+                    )
+        return Plan(tasks, tools, sorted(notices))

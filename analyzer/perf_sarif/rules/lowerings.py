@@ -1,0 +1,41 @@
+"""Adds to any rule's flow the op that the author wrote, and the passes that rewrote it."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from perf_sarif.config import Budget
+from perf_sarif.model.evidence import Evidence, Lowering
+from perf_sarif.model.findings import Clue, Observation
+from perf_sarif.rules.rule import Check
+from perf_sarif.targets import Target
+
+_LISTED = 3
+
+
+def traced(check: Check) -> Check:
+    def with_history(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observation]:
+        for observation in check(evidence, target, budget):
+            lowering = _subject(observation, evidence)
+            if lowering is None:
+                yield observation
+            else:
+                yield replace(observation, clues=tuple(dict.fromkeys((*_history(lowering), *observation.clues))))
+
+    return with_history
+
+
+def _subject(observation: Observation, evidence: Evidence) -> Lowering | None:
+    """Take the op at the finding or, for a whole kernel, at the most exact of its clues."""
+    sites = (observation.site, *(clue.site for clue in reversed(observation.clues)))
+    frame = next((site[0] for site in sites if site), None)
+    on_line = [each for each in evidence.lowerings if frame and each.op.site[0].line == frame.line]
+    return next((each for each in on_line if each.op.site[0] == frame), on_line[0] if on_line else None)
+
+
+def _history(lowering: Lowering) -> Iterator[Clue]:
+    site = lowering.op.site
+    yield Clue("ir", site, lowering.op.text)
+    for rewrite in lowering.rewrites:
+        more = f" and {len(rewrite.ops) - _LISTED} more" * (len(rewrite.ops) > _LISTED)
+        yield Clue("pass", site, f"{rewrite.by} rewrote it with {', '.join(rewrite.ops[:_LISTED])}{more}")
