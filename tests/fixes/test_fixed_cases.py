@@ -20,7 +20,7 @@ EDITS = {
     "field_mix": '"tf32x3"',
     "gated_act": "tl.cast(gain, tl.float32)",
     "head_norm": "head_stride: tl.constexpr",
-    "norm_grad": "num_warps=16",
+    "norm_grad": "num_warps=8",
     "prompt_attn": "tq = 64",
     "routed_proj": "x_row: tl.int64, x_col,",
 }
@@ -43,7 +43,8 @@ def test_the_fix_removes_the_finding_and_keeps_the_numbers(workspace, tmp_path, 
     assert before.keys() == after.keys() != set()
     for at, (old, old_written) in before.items():
         new, new_written = after[at]
-        assert (both := old_written & new_written).any()
+        both = old_written & new_written
+        assert both.any()
         torch.testing.assert_close(new[both], old[both])
 
 

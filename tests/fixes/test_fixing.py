@@ -6,7 +6,7 @@ import pytest
 from repository import ROWS, commit, edit
 from support import HIDDEN_STRIDE, IMPORTS, MATMUL
 
-SPILLING = ROWS.replace("BLOCK=2048", "BLOCK=16384")
+SPILLING = ROWS.replace("BLOCK=2048", "BLOCK=32768")
 TILE = """
 __global__ void __launch_bounds__(32) flip(float* x) {
   __shared__ float tile[32][32];  // é
@@ -22,7 +22,7 @@ def test_a_suggestion_has_figures_and_a_sarif_edit_and_changes_no_file(workspace
     path = workspace.kernels(SPILLING)
     result = workspace.scan("--suggest", "-o", "../scan.sarif")
     finding = result.only("register-spill")
-    assert finding.fix.startswith("num_warps=4: the finding goes, spills ")
+    assert finding.fix.startswith("num_warps=8: the finding goes, spills ")
     assert (" B to 0 B, registers " in finding.fix, finding.fix.endswith("(compiled, not timed).")) == (True, True)
     assert path.read_text() == IMPORTS + SPILLING
     (shown,) = json.loads((workspace.root / "../scan.sarif").read_text())["runs"][0]["results"]
@@ -31,7 +31,7 @@ def test_a_suggestion_has_figures_and_a_sarif_edit_and_changes_no_file(workspace
     line = path.read_text().split("\n")[region["startLine"] - 1]
     assert (line[region["startColumn"] - 11 : region["endColumn"] - 1], replacement["insertedContent"]) == (
         "num_warps=2",
-        {"text": "4"},
+        {"text": "8"},
     )
     assert finding.fix in shown["message"]["text"]
     assert finding.fix in workspace.run("report", "../scan.json").out
@@ -42,7 +42,7 @@ def test_fix_keeps_the_encoding_line_ends_and_mode_and_a_second_run_changes_noth
     path = workspace.write("ops.py")
     path.write_bytes(source.replace("\n", "\r\n").encode("latin-1"))
     path.chmod(0o755)
-    expected = path.read_bytes().replace(b"num_warps=2", b"num_warps=4")
+    expected = path.read_bytes().replace(b"num_warps=2", b"num_warps=8")
     assert (workspace.scan("--fix").findings(), path.read_bytes(), path.stat().st_mode & 0o777) == ([], expected, 0o755)
     assert ("Fixed 0 findings" in workspace.scan("--fix").err, path.read_bytes()) == (True, expected)
 
@@ -77,7 +77,7 @@ def test_a_change_that_brings_another_warning_is_not_kept(workspace):
         (
             SPILLING.replace("    normalize[", "    warps = 2\n    normalize[").replace("=2)", "=warps)"),
             "s = 2",
-            "s = 4",
+            "s = 8",
         ),
         (
             HIDDEN_STRIDE.replace(": tl.int64", "").replace("jit", 'jit(do_not_specialize=["y_ptr", "stride"])'),
@@ -111,7 +111,7 @@ def test_in_a_comparison_only_what_is_new_gets_a_fix(workspace):
     workspace.kernels(HIDDEN_STRIDE, name="old.py")
     path = workspace.kernels(ROWS)
     commit(workspace.root)
-    edit(path, "2048", "16384")
+    edit(path, "2048", "32768")
     result = workspace.scan("--base", "HEAD", "--suggest")
     assert {each.path: bool(each.checked_fix) for each in result.findings()} == {"old.py": False, "ops.py": True}
 

@@ -115,7 +115,8 @@ def _coverage(scan: Scan, architecture: str) -> str:
     outcomes = [each for group in groups for each in group]
     statuses = Counter(min(each.status for each in group) for group in groups if group)
     wanted = count(statuses["analyzed"] + statuses["failed"], "kernel")
-    line = f"{architecture}: {statuses['analyzed']:,} of {wanted} analysed"
+    meant = count(statuses["analyzed"] + statuses["failed"], "kernel")
+    line = f"{architecture}: {statuses['analyzed']:,} of {meant} analysed"
     variants = (variant for outcome in outcomes if outcome.status == "analyzed" for variant in outcome.variants)
     if failed := sum(variant.failure is not None for variant in variants):
         line += f", less {count(failed, 'variant')} that didn't compile (the JSON says why)"

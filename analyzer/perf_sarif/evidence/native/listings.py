@@ -19,7 +19,8 @@ class Placed(NamedTuple):
 
 
 def sass_functions(sass: str) -> dict[str, str]:
-    return dict(re.findall(r"(?ms)^\s*\.section\s+\.text\.([\w$]+),(.*?)(?=^\s*\.section\s|\Z)", sass))
+    sections = (each.partition(",") for each in sass.split(".section\t")[1:])
+    return {name.removeprefix(".text."): code for name, _, code in sections if name.startswith(".text.")}
 
 
 def amdgcn_functions(assembly: str) -> dict[str, str]:

@@ -9,6 +9,8 @@ from pathlib import Path
 from subprocess import CompletedProcess
 from typing import Generic, TypeVar
 
+from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
 from msgspec import Struct
 
 from perf_sarif.engine.cache import Cache, digest
@@ -42,10 +44,16 @@ class Workshop:
         return _unescaped(plain)
 
     def disassemble(self, cubin: Path, log: str) -> str:
-        """Return the SASS if a kernel has a stack. No rule needs it otherwise, and it costs as much as a compile."""
-        if not cubin.exists() or not re.search(r"\b[1-9]\d* bytes stack frame", log):
+        """Return the SASS of the kernels with a stack. No rule needs the others', which cost as much as a compile."""
+        with_stack = set(re.findall(r"Function properties for (\S+)\n\s*[1-9]\d* bytes stack frame", log))
+        if not cubin.exists() or not with_stack:
             return ""
-        return self.portable(self.run(find_disassembler(), "-c", "-gi", cubin).stdout)
+        with cubin.open("rb") as file:
+            tables = (each for each in ELFFile(file).iter_sections() if isinstance(each, SymbolTableSection))
+            symbols = next(tables).iter_symbols()
+            indices = [str(index) for index, symbol in enumerate(symbols) if symbol.name in with_stack]
+        only = ["-fun", ",".join(indices)] if indices else []
+        return self.portable(self.run(find_disassembler(), "-c", "-gi", *only, cubin).stdout)
 
     def demangled(self, symbols: Sequence[str]) -> dict[str, str]:
         if not symbols or not shutil.which("c++filt"):
