@@ -31,6 +31,9 @@ on:
       base:
         type: string
         default: auto
+      suggest:
+        type: boolean
+        default: true
       fail-on:
         type: string
         default: new-warning
@@ -108,6 +111,7 @@ jobs:
           config: ${{ inputs.config }}
           args: ${{ inputs.args }}
           base: ${{ inputs.base }}
+          suggest: ${{ inputs.suggest }}
           setup: ${{ inputs.setup }}
           record: ${{ inputs.record }}
           category: ${{ inputs.category }}
