@@ -31,15 +31,17 @@ def test_kernels_are_found_in_cxx_files_lone_headers_and_macros(workspace):
     }
 
 
-def test_include_folders_are_found_and_the_cache_follows_headers_and_survives_a_move(workspace, monkeypatch):
+@pytest.mark.parametrize("arch", ["sm_90", "gfx942"])
+def test_include_folders_are_found_and_the_cache_follows_headers_and_survives_a_move(workspace, monkeypatch, arch):
+    workspace.write("perf-sarif.toml", "[[compile]]\nas-hip = true")
     workspace.write("src/damp.cu", GUARDED.replace('"settings.h"', "<lib/settings.h>"))
-    workspace.write("include/lib/settings.h", "#include <cuda.h>\nCUresult status;\n#define FACTOR 0.1f")
+    workspace.write("include/lib/settings.h", "#if __NVCC__\n#include <cuda.h>\n#endif\n#define FACTOR 0.1f")
     workspace.write("include/compat/cuda.h", "#error the toolkit's header of this name is meant")
-    assert workspace.scan().findings() == []
+    assert workspace.scan(arch=arch).findings() == []
     workspace.write("include/lib/settings.h", "#define FACTOR 0.1")
-    assert workspace.scan().only("fp64-arithmetic").path == "src/damp.cu"
+    assert workspace.scan(arch=arch).only("fp64-arithmetic").path == "src/damp.cu"
     monkeypatch.chdir(shutil.move(workspace.root, workspace.root.parent / "moved"))
-    result = workspace.scan()
+    result = workspace.scan(arch=arch)
     assert (result.scan.stats.compiled, result.only("fp64-arithmetic").path) == (0, "src/damp.cu")
 
 

@@ -53,9 +53,10 @@ def compile_hip(shop: Workshop, clang: Tool, source: str | Path, flags: Sequence
         # This pass ends the optimiser, so one run gives both the final IR and the assembly.
         *("-mllvm", "-print-after=constmerge"),
     )
-    done = shop.run(
-        clang.path, *device, *wave, "-O3", *flags, *listening, "-S", "-o-", "-MD", "-MF", shop.rules, source
-    )
+    # The driver passes -MD only to the host's compile.
+    reads = ("-dependency-file", str(shop.rules), "-MT", "device", "-sys-header-deps")
+    outputs = ("-S", "-o-", *(word for each in reads for word in ("-Xclang", each)))
+    done = shop.run(clang.path, *device, *wave, "-O3", *flags, *listening, *outputs, source)
     said = shop.portable(done.stderr)
     log, ir = _IR_DUMP.sub("", said), _IR_DUMP.search(said)
     if done.returncode and not re.search(r"local memory \(\d+\) exceeds limit", log):
