@@ -17,7 +17,7 @@ from benchmarks.coverage import RUNS, describe
 from benchmarks.packages import FOLDER, NATIVE_PINS, pip, unpacked
 from perf_sarif.config import load_config
 from perf_sarif.engine.cache import Cache
-from perf_sarif.engine.scheduler import default_parallelism
+from perf_sarif.engine.limits import default_parallelism
 from perf_sarif.frontends.cuda.task import UnitTask
 from perf_sarif.model.scan import Scan
 from perf_sarif.tree import Tree

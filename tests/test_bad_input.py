@@ -74,10 +74,17 @@ def test_too_many_warps_for_one_vendor_is_an_error_there(workspace):
 
 
 @pytest.mark.parametrize(
-    ("statement", "cause"), [("os.abort()", "was ended by SIGABRT"), ("time.sleep(600)", "took more than 8 s")]
+    ("statement", "cause"),
+    [
+        ("os.abort()", "was ended by SIGABRT"),
+        ("os.kill(os.getpid(), 9)", "was ended by SIGKILL"),
+        ("time.sleep(600)", "took more than 8 s"),
+        ("held = b'x' * 2**30; time.sleep(600)", "needed more than 0.8 GB"),
+    ],
 )
 def test_a_compiler_that_aborts_or_hangs_costs_one_kernel(workspace, statement, cause):
     workspace.kernels(with_compile_time_call(statement), COPY)
+    workspace.write("perf-sarif.toml", "worker-memory = 0.8")
     result = workspace.scan("--timeout", 8, "--jobs", 1)
     assert result.statuses == {"bad": "failed", "copy": "analyzed"}
     assert cause in result.only("kernel-not-analyzed").message

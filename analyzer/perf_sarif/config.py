@@ -95,6 +95,7 @@ class Config(_Table, frozen=True):
     all_configs: bool = False
     jobs: Positive | None = None
     timeout: Annotated[float, Meta(gt=0)] = 120
+    worker_memory: Annotated[float, Meta(gt=0)] | None = None  # in GB
     python: str | None = None
     cache_dir: str | None = None
     record: tuple[str, ...] = ()

@@ -10,7 +10,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from perf_sarif.engine.cache import Cache, digest
-from perf_sarif.engine.scheduler import Batch, batched, default_parallelism, run_batches, share_of
+from perf_sarif.engine.limits import default_parallelism
+from perf_sarif.engine.scheduler import Batch, batched, run_batches, share_of
 from perf_sarif.model.plan import Failure, Launch
 from perf_sarif.model.scan import LaunchSummary, Scan, Shard
 from perf_sarif.tree import Graded, Tree, still_named

@@ -16,7 +16,9 @@ from perf_sarif.rules import RULES
 from perf_sarif.tree import Tree
 
 # What to look at, what to guess, how to judge and how to run. The rest describes the code, and changes with it.
-_FROM_HEAD = "arch include exclude budget rules override all_configs timeout python toolchains compile_commands"
+_FROM_HEAD = (
+    "arch include exclude budget rules override all_configs timeout worker_memory python toolchains compile_commands"
+)
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Shares work out between machines and cores, the longest first."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -12,9 +11,6 @@ from perf_sarif.model.plan import Task
 from perf_sarif.model.scan import Shard
 
 T = TypeVar("T")
-
-# A worker holds Triton and LLVM, so more than this many seldom fit in a CI machine's memory.
-_MOST_DEFAULT_JOBS = 16
 
 
 @dataclass(frozen=True)
@@ -29,10 +25,6 @@ class Batch:
     @property
     def cost(self) -> int:
         return 1 + sum(task.cost for side in self.sides for task in side)
-
-
-def default_parallelism() -> int:
-    return min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS)
 
 
 def batched(sides: Sequence[Sequence[Task]]) -> list[Batch]:

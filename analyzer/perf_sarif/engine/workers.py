@@ -14,6 +14,10 @@ from pathlib import Path
 
 import msgspec
 
+from perf_sarif.engine.limits import resident_bytes
+
+_WATCH_SECONDS = 0.25
+
 
 class WorkerLost(Exception):
     """The process ended or was ended before it replied."""
@@ -22,6 +26,10 @@ class WorkerLost(Exception):
         super().__init__(what)
         self.log = log
         self.timed_out = timed_out
+
+
+class OutOfMemory(WorkerLost):
+    """The process was ended before it could take the machine's memory."""
 
 
 class Cancelled(Exception):
@@ -43,7 +51,7 @@ class _Worker:
                 start_new_session=True,  # so that an assembler it started ends with it
             )
 
-    def ask(self, request: bytes, timeout: float) -> bytes:
+    def ask(self, request: bytes, timeout: float, most_bytes: float) -> bytes:
         assert self._process.stdin and self._process.stdout
         deadline = time.monotonic() + timeout
         with contextlib.suppress(BrokenPipeError):
@@ -51,8 +59,11 @@ class _Worker:
             self._process.stdin.flush()
         reply = bytearray()
         while not reply.endswith(b"\n"):
-            if not select.select([self._process.stdout], [], [], max(0, deadline - time.monotonic()))[0]:
-                raise WorkerLost(f"took more than {timeout:g} s", "", timed_out=True)
+            while not select.select([self._process.stdout], [], [], min(timeout, _WATCH_SECONDS))[0]:
+                if time.monotonic() > deadline:
+                    raise WorkerLost(f"took more than {timeout:g} s", "", timed_out=True)
+                if resident_bytes(self._process.pid) > most_bytes:
+                    raise OutOfMemory(f"needed more than {most_bytes / 1e9:.1f} GB", "", timed_out=False)
             chunk = os.read(self._process.stdout.fileno(), 1 << 20)
             if not chunk:
                 code = self._process.wait()
@@ -76,8 +87,11 @@ class _Worker:
 class WorkerPool:
     """Starts a process only when no idle one is left, so a fully cached scan starts none."""
 
-    def __init__(self, command: Callable[[Path], Sequence[str]], environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, command: Callable[[Path], Sequence[str]], environment: Mapping[str, str], most_bytes: float
+    ) -> None:
         self._command = command
+        self._most_bytes = most_bytes
         self._environment = environment
         self._idle: queue.LifoQueue[_Worker] = queue.LifoQueue()
         self._all: set[_Worker] = set()
@@ -87,7 +101,7 @@ class WorkerPool:
     def ask(self, request: object, timeout: float) -> bytes:
         worker = self._take()
         try:
-            reply = worker.ask(msgspec.json.encode(request), timeout)
+            reply = worker.ask(msgspec.json.encode(request), timeout, self._most_bytes)
         except BaseException:
             with self._lock:
                 self._all.discard(worker)

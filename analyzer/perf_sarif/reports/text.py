@@ -114,7 +114,6 @@ def _coverage(scan: Scan, architecture: str) -> str:
     groups = [[each for each in kernel.outcomes if each.architecture == architecture] for kernel in scan.kernels]
     outcomes = [each for group in groups for each in group]
     statuses = Counter(min(each.status for each in group) for group in groups if group)
-    wanted = count(statuses["analyzed"] + statuses["failed"], "kernel")
     meant = count(statuses["analyzed"] + statuses["failed"], "kernel")
     line = f"{architecture}: {statuses['analyzed']:,} of {meant} analysed"
     variants = (variant for outcome in outcomes if outcome.status == "analyzed" for variant in outcome.variants)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+import yaml
 from msgspec.structs import replace
 
 from perf_sarif.evidence.native import amd, nvidia
@@ -10,6 +11,7 @@ from perf_sarif.evidence.native.accesses import read_accesses
 from perf_sarif.evidence.native.doubles import has_double_data, read_double_ops
 from perf_sarif.evidence.native.machine import MachineKernel
 from perf_sarif.evidence.native.outputs import BlockShape, Built, CompiledKernel, Source
+from perf_sarif.evidence.ttgir import UnreadableOutput
 from perf_sarif.model.evidence import Dot, Evidence, Frame, LocalTraffic, MatrixUnit, Op, Resources
 from perf_sarif.occupancy import occupancy
 from perf_sarif.targets import Target
@@ -29,6 +31,13 @@ _SHAPE = re.compile(r"\.m?(\d+)[nx](\d+)[kx](\d+)")
 
 def read_kernels(built: Built, target: Target, language: str, source: Source) -> Iterator[CompiledKernel]:
     """Yield the kernels that hold any of the project's code."""
+    try:
+        yield from _read(built, target, language, source)
+    except (LookupError, ValueError, TypeError, OverflowError, RecursionError, yaml.YAMLError) as error:
+        raise UnreadableOutput(f"the compiler's output ({error!r})") from error
+
+
+def _read(built: Built, target: Target, language: str, source: Source) -> Iterator[CompiledKernel]:
     is_debug = re.search(r"(?m)^\.target .*\bdebug\b", built.assembly)
     settings = built.debug_settings or ("PTX with full debug information",) * bool(is_debug)
     for kernel in (nvidia if target.vendor == "nvidia" else amd).read(built, source):

@@ -11,6 +11,7 @@ from perf_sarif.evidence.native import listings, ptx
 from perf_sarif.evidence.native.machine import MachineKernel
 from perf_sarif.evidence.native.outputs import Built, Source
 from perf_sarif.evidence.native.program import Function
+from perf_sarif.evidence.ttgir import UnreadableOutput
 from perf_sarif.model.evidence import Frame, LocalTraffic, Op, Remark, Site
 
 _FRAME = r"Function properties for (\S+)\n\s*(\d+) bytes stack frame, (\d+) bytes spill stores"
@@ -24,14 +25,17 @@ def read(built: Built, source: Source) -> Iterator[MachineKernel]:
     limits = {symbol: (int(size, 0), int(limit, 0)) for symbol, size, limit in overflows}
     machine_code = listings.sass_functions(built.sass)
     messages = [(line, text) for line, text in ptxas_messages(built.log) if not _COVERED.search(text)]
-    for entry in ptx.parse(built.assembly, source.owns):
+    entries = list(ptx.parse(built.assembly, source.owns))
+    for symbol in reports.keys() - {entry.function.symbol for entry in entries}:
+        raise UnreadableOutput(f"the PTX of {symbol}")
+    for entry in entries:
         function = entry.function
         report = reports.get(function.symbol, "")
         frames = {symbol: (int(stack), int(spilled)) for symbol, stack, spilled in re.findall(_FRAME, report)}
         stack, spilled = frames.pop(function.symbol, (0, 0))
         registers, shared = re.search(r"Used (\d+) registers", report), re.search(r"(\d+) bytes smem", report)
         if registers is None and function.symbol not in limits:
-            continue
+            raise UnreadableOutput(f"ptxas's report on {function.symbol}")
         needed, limit = limits.get(function.symbol, (int(shared[1]) if shared else 0, None))
         placed = listings.read_sass(machine_code.get(function.symbol, "") if stack else "", source.owns)
         callees = [

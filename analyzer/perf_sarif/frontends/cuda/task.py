@@ -13,6 +13,7 @@ from perf_sarif.engine.cache import Cache, digest, source_digest
 from perf_sarif.engine.toolchains import Tool
 from perf_sarif.evidence.native.kernels import read_kernels
 from perf_sarif.evidence.native.outputs import BlockShape, Built, CompiledKernel
+from perf_sarif.evidence.ttgir import UnreadableOutput
 from perf_sarif.frontends.cuda import compilers
 from perf_sarif.frontends.cuda.declarations import Declaration, find_declarations
 from perf_sarif.frontends.cuda.launch_sites import LaunchSites
@@ -161,7 +162,12 @@ class UnitTask:
         outcome = self.builder.build(self._recipe, Built, self._compile)
         if isinstance(outcome.result, Failure):
             return outcome.result, False
-        kernels = list(read_kernels(outcome.result, self.target, self.unit.language, self.source))
+        try:
+            kernels = list(read_kernels(outcome.result, self.target, self.unit.language, self.source))
+        except UnreadableOutput as error:
+            return Failure(
+                "unanalyzed", f"perf-sarif can't read {error}", "Report this, with the compiler's version."
+            ), False
         self.cache.put(digest(outcome.key, reading), kernels)
         return kernels, outcome.cached
 

@@ -94,7 +94,7 @@ def _check_version(found: Installation) -> Installation:
 
 
 class Compiler:
-    def __init__(self, installation: Installation, cache: Cache, timeout: float) -> None:
+    def __init__(self, installation: Installation, cache: Cache, timeout: float, most_bytes: float) -> None:
         self.installation = installation
         self._cache = cache
         self._timeout = timeout
@@ -107,8 +107,8 @@ class Compiler:
         def command(log: Path) -> list[str]:
             return [installation.python, "-B", "-c", _LOAD_WORKER, str(_WORKER / "__init__.py"), str(log)]
 
-        self._pool = WorkerPool(command, environment | kept | _LISTENING)
-        self._tracing_pool = WorkerPool(command, environment | kept | _LISTENING | _TRACING)
+        self._pool = WorkerPool(command, environment | kept | _LISTENING, most_bytes)
+        self._tracing_pool = WorkerPool(command, environment | kept | _LISTENING | _TRACING, most_bytes)
         self._origins: dict[str, str] = {}
         self._tracing = threading.Lock()
         self._losses: dict[str, WorkerLost] = {}

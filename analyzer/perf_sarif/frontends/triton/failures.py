@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from perf_sarif.engine.workers import WorkerLost
+from perf_sarif.engine.workers import OutOfMemory, WorkerLost
 from perf_sarif.evidence.diagnostics import first_error
 from perf_sarif.evidence.outputs import Rejected
 from perf_sarif.frontends.triton.bundle import printed
@@ -112,6 +112,10 @@ def explain_loss(lost: WorkerLost) -> Failure:
     if lost.timed_out:
         return Failure(
             "unanalyzed", f"the compiler {lost}", "Raise --timeout, or declare a smaller launch in the config."
+        )
+    if isinstance(lost, OutOfMemory):
+        return Failure(
+            "unanalyzed", f"the compiler {lost}", "Raise worker-memory in the config, or declare a smaller launch."
         )
     cause = (first_error(lost.log) or (lost.log.strip().rpartition("\n")[2],))[0]
     detail = f" ({_first_sentence(cause)})" if cause else ""

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from perf_sarif.config import Config
+from perf_sarif.engine import limits
 from perf_sarif.engine.cache import Cache
 from perf_sarif.errors import UsageError, unknown_name
 from perf_sarif.frontends.protocol import Request
@@ -52,7 +53,8 @@ class TritonFrontend:
         triton = find_triton(self._config.python)
         launches, problems = gather(request, Path(triton.python), self._config.launches)
         recordings = Recordings(project, request.launch_root, launches)
-        compiler = self._compiler = Compiler(triton, self._cache, self._config.timeout)
+        most_bytes = 1e9 * self._config.worker_memory if self._config.worker_memory else limits.memory() / 2
+        compiler = self._compiler = Compiler(triton, self._cache, self._config.timeout, most_bytes)
         jobs: list[TritonJob] = []
         notices = dict.fromkeys(problems)
         for target in request.targets:

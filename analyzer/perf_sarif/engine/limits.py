@@ -1,0 +1,33 @@
+"""How many cores and how much memory the scan has, also inside a container."""
+
+import math
+import os
+from pathlib import Path
+
+_CGROUP = Path("/sys/fs/cgroup")
+# A worker holds Triton and LLVM, and on a large kernel it takes this much.
+_BYTES_PER_JOB = 1536 * 1024**2
+# The main process reads every result, and can't keep more workers than this busy.
+_MOST_DEFAULT_JOBS = 16
+
+
+def _quota(cgroup: Path, name: str) -> list[int]:
+    """Return a limit's numbers, or none if it is absent or "max"."""
+    file = cgroup / name
+    words = file.read_text().split() if file.is_file() else []
+    return [] if "max" in words else [int(word) for word in words]
+
+
+def memory(cgroup: Path = _CGROUP) -> int:
+    return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *_quota(cgroup, "memory.max")])
+
+
+def default_parallelism(cgroup: Path = _CGROUP) -> int:
+    cores = len(os.sched_getaffinity(0))
+    if share := _quota(cgroup, "cpu.max"):
+        cores = min(cores, math.ceil(share[0] / share[1]))
+    return max(1, min(cores, memory(cgroup) // _BYTES_PER_JOB, _MOST_DEFAULT_JOBS))
+
+
+def resident_bytes(process: int) -> int:
+    return int(Path(f"/proc/{process}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
