@@ -30,7 +30,7 @@ def origins(result):
 
 
 def test_spmd_regions_are_silent_and_what_the_compiler_achieved_is_stored(workspace):
-    copy(workspace, "spmd.c", "generic.c", "globalize_fixed.c")
+    copy(workspace, "spmd.c", "generic.c")
     result = workspace.scan(arch="sm_80")
     assert result.findings() == []
     assert origins(result)["spmd.c", "combined"] == "128 threads, SPMD mode"
@@ -77,6 +77,12 @@ def test_definitions_that_are_equally_near_are_not_linked(workspace):
     finding = workspace.scan(arch="sm_80").only("openmp-globalization")
     assert (finding.level, finding.line) == ("note", 7)
     assert any(step.location.line == 8 and "[OMP113]" in step.message for step in finding.flow)
+
+
+def test_an_array_that_is_passed_to_an_unseen_function_is_only_a_note(workspace):
+    copy(workspace, "globalize_fixed.c")
+    (finding,) = workspace.scan(arch="sm_80").findings()
+    assert (finding.rule, finding.level, "no definition of weigh" in finding.message) == ("local-memory", "note", True)
 
 
 def test_without_a_runtime_the_scan_says_so_and_gives_notes_and_no_registers(workspace):

@@ -5,6 +5,7 @@ from perf_sarif.model.evidence import Evidence, LocalTraffic
 from perf_sarif.model.findings import Clue, Level, Observation
 from perf_sarif.rules.dialects import back_end
 from perf_sarif.rules.examples import elementwise
+from perf_sarif.rules.offloading import link_doubt
 from perf_sarif.rules.rule import Example, Rule
 from perf_sarif.targets import Target
 
@@ -45,8 +46,9 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
         other = "use a smaller tile here" if evidence.language == "triton" else "keep the array in shared memory"
         fix = f"Index per-thread data with constants only, or {other}."
         is_costly = any(each.op.loop is not None for each in traffic) or worst.size >= SMALLEST_BYTES
-        level: Level = "warning" if is_costly else "note"
-        yield Observation(RULE.id, worst.op.site, level, message, clues, fix, size=worst.size)
+        doubt = link_doubt(evidence.offload) if evidence.offload else ""
+        level: Level = "warning" if is_costly and not doubt else "note"
+        yield Observation(RULE.id, worst.op.site, level, message + doubt, clues, fix, size=worst.size)
 
 
 RULE = Rule(

@@ -1,4 +1,4 @@
-"""What the OpenMP rules share."""
+"""What rules share about OpenMP's device link."""
 
 from perf_sarif.model.evidence import Offload
 

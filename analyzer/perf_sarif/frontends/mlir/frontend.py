@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from perf_sarif.config import Pipelines
 from perf_sarif.engine import toolchains
 from perf_sarif.errors import UsageError
 from perf_sarif.frontends.mlir.compiler import Tools
@@ -24,11 +25,15 @@ class MlirFrontend(NativeFrontend):
         tasks: list[FileTask] = []
         versions: dict[str, str] = {}
         for path in sources.scanned:
-            if not path.endswith(".mlir") or (request.root / path).resolve() in scripts:
+            if not path.lower().endswith(".mlir") or (request.root / path).resolve() in scripts:
                 continue
             tables = self._config.compile_settings(path, "mlir")[::-1]
             script_name = next((each.transform_script for each in tables if each.transform_script), "")
             script = _read_script(request, script_name) if script_name else ""
+            # Whole models are kept as MLIR too, and are large.
+            has_passes = script or any(each.pipeline != Pipelines() for each in tables)
+            if not has_passes and b"gpu." not in (request.root / path).read_bytes():
+                continue
             pieces = list(split("\n".join(sources.lines(path))))
             for target in request.targets:
                 pipeline = next(filter(None, (getattr(each.pipeline, target.vendor) for each in tables)), "")

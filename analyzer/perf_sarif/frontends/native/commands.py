@@ -32,7 +32,7 @@ _CLANG_VALUED = ("-mllvm", "-Xarch_device", "-Xclang")
 _CLANG_PLAIN = re.compile(
     r"-O\w?|--gpu-max-threads-per-block=\d+|-m(?:no-)?(?:unsafe-fp-atomics|wavefrontsize64|cumode|amdgpu-ieee)"
     r"|-f(?:no-)?(?:fast-math|fp-contract=.+|[\w-]*math[\w-]*|unroll-loops|[\w-]*uniform-block|gpu-flush-[\w-]+"
-    r"|hip-fp32[\w-]+|gpu-approx[\w-]+|strict-aliasing|inline[\w-]*|openmp-(?:assume|cuda-mode|version)[\w=-]*)"
+    r"|hip-fp32[\w-]+|gpu-approx[\w-]+|strict-aliasing|inline[\w-]*|openmp-(?:assume|cuda-mode|version|target-fast)[\w=-]*)"
 )
 
 

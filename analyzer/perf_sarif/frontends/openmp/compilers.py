@@ -28,7 +28,8 @@ def compile_module(shop: Workshop, compiler: Tool, path: str, flags: Sequence[st
         f"-foptimization-record-passes={_REMARKS}",
     )
     if path.endswith(FORTRAN):
-        device += ["-module-dir", str(shop.folder)]
+        # flang's default is OpenMP 3.1, which lacks many of target's clauses.
+        device += ["-fopenmp-version=52", "-module-dir", str(shop.folder)]
         shop.rules.write_text("device: " + re.sub(r"[ #]", r"\\\g<0>", path).replace("$", "$$"), "utf-8")
     else:
         device += ["-x", "c" if path.endswith(".c") else "c++", "-foffload-lto", "-fdebug-compilation-dir=."]
