@@ -81,6 +81,13 @@ def test_matrix_ops_reach_tensor_cores_and_the_other_vendor_is_not_applicable(wo
     assert result.findings("no-tensor-core") == []
 
 
+def test_a_modules_own_targets_choose_the_vendor_and_not_the_chip(workspace):
+    targets = '<#gpu.select_object<1>> [#nvvm.target<chip = "sm_70">, #nvvm.target<O = 1, chip = "sm_100a">]'
+    workspace.write("k.mlir", case("work_group").replace("@kernels", f"@kernels {targets}"))
+    kernel = workspace.scan(arch="sm_80,gfx942").scan.kernels[0]
+    assert [each.status for each in kernel.outcomes] == ["analyzed", "skipped"]
+
+
 def test_a_failed_transform_is_reported_at_the_payload_op(workspace):
     workspace.write("k.mlir", case("mma_sync_bad_shape"))
     finding = workspace.scan(arch="sm_80").only("compile-failure")

@@ -203,6 +203,12 @@ def test_a_clause_that_our_compiler_is_too_old_for_is_not_blamed_on_the_source(w
     assert (finding.rule, "toolchains.openmp" in finding.fix) == ("kernel-not-analyzed", True)
 
 
+def test_a_thread_limit_past_the_gpus_is_no_error(workspace):
+    workspace.write("scale.c", SCALE.replace("map(", "thread_limit(2048) map("))
+    result = workspace.scan()
+    assert (result.findings(), origins(result)["scale.c", "scale"]) == ([], "1024 threads, SPMD mode")
+
+
 def test_a_bare_kernel_is_analysed(workspace):
     region = "#pragma omp target teams ompx_bare num_teams(1) thread_limit(64) is_device_ptr(a)"
     workspace.write("bare.c", f"void set(int *a) {{\n{region}\n  a[0] = 1;\n}}\n")

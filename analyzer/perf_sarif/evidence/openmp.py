@@ -98,7 +98,11 @@ def read_regions(
     early = [record for each in modules for record in _records(each.records, text)]
     late = list(_records(linked.records, text)) if linked else None
     final = linked.ir if linked else modules[0].ir
-    environments = {symbol: (int(mode), int(threads)) for symbol, mode, threads in _ENVIRONMENT.findall(final)}
+    # The runtime cuts a larger thread_limit down to what a block can have.
+    most = target.max_warps * target.warp_size
+    environments = {
+        symbol: (int(mode), min(int(threads), most)) for symbol, mode, threads in _ENVIRONMENT.findall(final)
+    }
     missing = set(undefined_functions(final))
     names = {symbol: name for each in modules for symbol, name in each.names.items()}
     machine = (
@@ -115,13 +119,15 @@ def read_regions(
             evidence = _without_the_runtime(machine[symbol].evidence, mode, text)
         else:
             evidence = Evidence(target.name, 1, 0, "openmp", "the kernel")
+        origin = "guessed, " * (threads < 1) + said.achievements(mode)
         yield CompiledKernel(
             symbol,
             names.get(parts[1], parts[1]),
             Frame(place.file, int(parts[2]), 0),
-            BlockShape((threads if threads > 0 else _USUAL_THREADS, 1, 1), said.achievements(mode), mode == _BARE),
+            BlockShape((threads if threads > 0 else _USUAL_THREADS, 1, 1), origin, mode == _BARE),
             replace(
                 evidence,
+                warps=min(evidence.warps, target.max_warps),
                 offload=offload,
                 remarks=(*evidence.remarks, *said.other_remarks()),
                 max_threads=threads if threads > 0 else None,

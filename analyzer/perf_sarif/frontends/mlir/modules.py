@@ -10,7 +10,7 @@ from perf_sarif.evidence.native.outputs import BlockShape
 from perf_sarif.model.evidence import Site
 from perf_sarif.targets import Target
 
-_MODULE = re.compile(r'(?ms)^( *)gpu\.module @("[^"]*"|\S+)([^\n]*)\{\n(.*?)^\1\}')
+_MODULE = re.compile(r'(?ms)^( *)gpu\.module @("[^"]*"|[\w$.-]+)([^\n]*)\{\n(.*?)^\1\}')
 _FUNCTION = re.compile(r'(?ms)^( *)(?:gpu|llvm)\.func (?:\w+ )*@"?([\w$.-]+)"?(\([^\n]*)\{\n(.*?)^\1\}([^\n]*)')
 _IS_KERNEL = re.compile(r"\) kernel\b|\b(?:gpu|nvvm|rocdl)\.kernel\b")
 _TARGET = re.compile(r"#(\w+)\.target(?:_env)?(?:<((?:[^<>]|<[^<>]*>)*)>)?")

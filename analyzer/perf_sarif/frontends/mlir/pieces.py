@@ -35,7 +35,7 @@ class Piece(NamedTuple):
 
     @property
     def expects_errors(self) -> bool:
-        return re.search(r"//\s*expected-error\b", self.text) is not None
+        return re.search(r"//\s*@?expected-error\b", self.text) is not None
 
 
 def split(text: str) -> Iterator[Piece]:
