@@ -10,6 +10,7 @@ import msgspec
 from perf_sarif import __version__
 from perf_sarif.cli.settings import read_settings, shared_options
 from perf_sarif.config import Config
+from perf_sarif.engine import toolchains
 from perf_sarif.errors import ScanError
 from perf_sarif.reports.text import printable
 from perf_sarif.rules.examples import elementwise
@@ -36,6 +37,12 @@ def doctor(**given: Any) -> None:
         _show(f"  {name}", msgspec.json.encode(value).decode())
     triton = find_triton(config.python)
     _show("triton", f"{triton.version}, in {triton.python}")
+    others = {
+        "nvcc": toolchains.find_nvcc(config.toolchains.cuda),
+        "hip": toolchains.find_hip(config.toolchains.rocm),
+    }
+    for name, tool in others.items():
+        _show(name, f"{tool.version}, {tool.path}" if tool else "none found")
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
         (root / "probe.py").write_text(_PROBE)
