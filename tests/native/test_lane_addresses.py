@@ -91,6 +91,16 @@ __global__ void four_in_a_row(float* x) {
   float* own = tile + 4 * threadIdx.x;
   x[threadIdx.x] = own[0] + own[1] + own[2] + own[3];
 }
+__global__ void padded_runs(float* x) {
+  __shared__ float tile[17 * 256];
+  for (int k = 0; k < 16; ++k) tile[threadIdx.x * 16 + threadIdx.x / 2 + k] = x[k * 256 + threadIdx.x];
+  __syncthreads();
+  x[threadIdx.x] = tile[threadIdx.x];
+}
+__global__ void byte_strides(const char* x, float* y, int width, int step, int pitch) {
+  int i = threadIdx.x * 32;
+  y[threadIdx.x] = x[i / width * pitch + i % width / 32 * step];
+}
 __global__ void pitch_from_the_caller(float* x, int pitch) {
   extern __shared__ float dynamic[];
   dynamic[threadIdx.x * pitch] = x[threadIdx.x];
@@ -116,6 +126,8 @@ void run(float* x, int* at, Particle* particles, Pair* pairs, int n) {
   padded<<<n, square>>>(x);
   swizzled<<<n, square>>>(x);
   four_in_a_row<<<n, threads>>>(x);
+  padded_runs<<<n, threads>>>(x);
+  byte_strides<<<n, threads>>>((char*) x, x, n, n, n);
   pitch_from_the_caller<<<n, threads, 4096>>>(x, n);
 }
 """

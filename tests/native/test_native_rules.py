@@ -141,3 +141,17 @@ def test_a_loop_that_nvcc_leaves_rolled_is_a_note(workspace):
     workspace.write("chase.cu", "__global__ void chase(int* next, int at) {\n", loop, "  *next = at;\n}")
     finding = workspace.scan().only("loop-not-unrolled")
     assert (finding.level, finding.line) == ("note", 3)
+
+
+def test_the_authors_own_matrix_instruction_is_listed_and_not_second_guessed(workspace):
+    workspace.write(
+        "product.cu",
+        """
+        __global__ void product(float* d, unsigned a, unsigned b) {
+          asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%4}, {%5}, {%0,%1,%2,%3};"
+              : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) : "r"(a), "r"(b));
+        }
+        """,
+    )
+    result = workspace.scan()
+    assert (result.scan.kernels[0].outcomes[0].variants[0].matrix_units, result.findings()) == (("mma.sync",), [])

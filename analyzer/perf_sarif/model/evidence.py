@@ -94,6 +94,7 @@ class WarpAccess(Struct, frozen=True):
     run_bytes: int  # aligned bytes in a row that each lane covers with this and its neighbouring accesses
     loop_depth: int
     depends_on_data: bool  # loaded values decide which lanes take part
+    array: int = 0  # accesses whose addresses come from the same arguments share a number
     instructions: int = 1
     conflict: int = 1
     sectors: int = 0

@@ -21,7 +21,10 @@ def is_significant(access: Access, evidence: Evidence, cost: Callable[[Access], 
 
 
 def is_hot(access: WarpAccess, evidence: Evidence) -> bool:
-    """Tell whether a warp's access, with those like it, makes a fair part of the traffic to its kind of memory."""
+    """Tell whether a warp's access, with those like it, makes a fair part of the traffic to its kind of memory.
+
+    One array's accesses with the same fault have one cause, so only the heaviest of them counts as hot.
+    """
 
     def weight(each: WarpAccess) -> float:
         transactions = each.conflict * max(1, each.width // 4) if each.is_shared else each.sectors
@@ -32,8 +35,9 @@ def is_hot(access: WarpAccess, evidence: Evidence) -> bool:
 
     peers = [each for each in evidence.warp_accesses if each.is_shared == access.is_shared]
     alike = [each for each in peers if fault(each) == fault(access)]
-    is_certain = not access.depends_on_data
-    return is_certain and sum(map(weight, alike)) >= SMALLEST_WARP_SHARE * sum(map(weight, peers))
+    certain = [each for each in alike if each.array == access.array and not each.depends_on_data]
+    is_heaviest = access is max(certain, key=weight, default=None)
+    return is_heaviest and sum(map(weight, alike)) >= SMALLEST_WARP_SHARE * sum(map(weight, peers))
 
 
 def _fault(access: Access) -> object:

@@ -65,6 +65,7 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
 def _per_thread(access: WarpAccess, evidence: Evidence, target: Target) -> Observation:
     site, verb = access.op.site, "store" if access.is_store else "load"
     waste = access.sectors / access.needed_sectors
+    touched = "up to " * bool(access.stride_arguments) + str(access.sectors)
     if access.stride_arguments:
         distance = f"a row apart, and {' and '.join(access.stride_arguments[:2])} sets the row's length"
     else:
@@ -81,7 +82,7 @@ def _per_thread(access: WarpAccess, evidence: Evidence, target: Target) -> Obser
         RULE.id,
         site,
         "warning" if is_costly and is_hot(access, evidence) else "note",
-        f"This {verb} isn't coalesced on {target.name}: a warp touches {access.sectors} sectors of 32 bytes for data "
+        f"This {verb} isn't coalesced on {target.name}: a warp touches {touched} sectors of 32 bytes for data "
         f"that fits in {access.needed_sectors}. Neighbouring lanes are {distance}.",
         (
             Clue("ir", site, access.op.text),

@@ -10,6 +10,7 @@ from perf_sarif.rules.traffic import is_hot, is_significant
 from perf_sarif.targets import Target
 
 WORD_BYTES = 4
+FEWEST_LANES = 8
 
 
 def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observation]:
@@ -22,7 +23,7 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
         if is_bytewise and any(dot.op.loop == traffic.op.loop for dot in evidence.dots):
             yield _shared(traffic, target)
     for each in evidence.warp_accesses:
-        if not each.is_shared and each.is_split and each.element_bytes < WORD_BYTES:
+        if not each.is_shared and each.is_split and each.element_bytes < WORD_BYTES and each.lanes >= FEWEST_LANES:
             yield from _per_thread(each, evidence, target)
 
 

@@ -56,7 +56,7 @@ class Examination:
             if isinstance(trial.result, Evidence) and trial.result.warps > self._target.max_warps:
                 limit = f"a block has at most {self._target.max_warps}"
                 trial.result = Failure(
-                    "rejected", f"it asks for {trial.result.warps} warps, and {limit}", "Lower num_warps."
+                    "rejected", f"it asks for {trial.result.warps} warps, and {limit}", "Launch it with fewer."
                 )
             if isinstance(trial.result, Evidence):
                 trial.sightings = self._look(launch, trial.result, backend)

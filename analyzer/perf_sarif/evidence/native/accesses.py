@@ -31,11 +31,11 @@ def read_accesses(
             touch.address = touch.address._replace(lanes=np.broadcast_to(touch.address.lanes, full))
             arrays[touch.statement.space, touch.statement.operation, touch.address.inputs].append(touch)
     found: Counter[WarpAccess] = Counter()
-    for touches in arrays.values():
+    for number, touches in enumerate(arrays.values()):
         array = _Array(touches, function, target, names)
         for run in _runs(touches):
             for access in array.describe(run):
-                found[access] += 1
+                found[replace(access, array=number)] += 1
     return [replace(access, instructions=count) for access, count in found.items()]
 
 
@@ -107,30 +107,35 @@ class _Array:
         if is_shared:
             # Rebasing to a word keeps the pattern of banks, and lets equal patterns share a result.
             patterns = {(row - row[0] // 4 * 4).tobytes() for row in lanes[: UNIT + 1]}
-            ways = min(_conflict(each, active.tobytes(), width, self._target.name) for each in patterns)
+            # A run that isn't aligned stays apart, and may be padded so that its single words don't collide.
+            ways, width = min(
+                (_conflict(each, active.tobytes(), size, self._target.name), size)
+                for each in patterns
+                for size in {width, _width(first)}
+            )
             pattern = _pattern(first, width, self._target.banks) if ways > 1 else None
-            access = replace(access, conflict=ways, pattern=pattern)
+            access = replace(access, width=width, conflict=ways, pattern=pattern)
         else:
             access = self._with_sectors(access, first)
         yield from [access] * (1 if is_joined else len(run))
 
     def _with_sectors(self, access: WarpAccess, touch: Touch) -> WarpAccess:
         rows = touch.address.lanes[: UNIT + 1, touch.active[ROUND]]
-        figures = [_sectors((row - row.min()).tobytes(), access.width) for row in rows]
-        # An argument that multiplies the lanes' index may well be 1, unless it is the length of a row.
-        is_scaled = figures[UNIT][0] < figures[ROUND][0] and figures[ROUND][0] >= 2 * figures[ROUND][1]
-        is_row = is_scaled and _has_contiguous_axis(touch)
-        sectors, needed = min((figures[ROUND], figures[ODD]) if is_row else figures, key=lambda pair: pair[0] / pair[1])
-        if sectors < 2 * needed:
-            return replace(access, sectors=sectors, needed_sectors=needed)
-        setters = {self._names.get(each, "an argument") for each in touch.address.factors} if is_scaled else set()
+        patterns = [(row - row.min()).tobytes() for row in rows]
+        figures = [_sectors(each, access.width) for each in patterns[:UNIT]]
+        sectors, needed = min(figures, key=lambda pair: pair[0] / pair[1])
+        # An argument that sets the lanes' distance may well be 1, unless it is the length of a row.
+        is_scaled = patterns[ROUND] != patterns[ODD]
+        if sectors < 2 * needed or (is_scaled and not _has_contiguous_axis(touch)):
+            return replace(access, sectors=needed, needed_sectors=needed)
+        setters = {self._names.get(each, "an argument") for each in touch.address.factors} or {"an argument"}
         return replace(
             access,
             sectors=sectors,
             needed_sectors=needed,
             density=self._density(rows[ROUND]),
             pattern=_pattern(touch, access.width),
-            stride_arguments=tuple(sorted(setters or ["an argument"] * is_scaled)),
+            stride_arguments=tuple(sorted(setters)) if is_scaled else (),
         )
 
     def _density(self, addresses: Any) -> float:

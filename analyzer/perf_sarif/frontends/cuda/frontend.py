@@ -2,14 +2,12 @@
 
 from collections import Counter
 
-from perf_sarif.config import Config
 from perf_sarif.engine import toolchains
-from perf_sarif.engine.cache import Cache
 from perf_sarif.frontends.cuda.guessed_flags import Guesser
 from perf_sarif.frontends.cuda.task import UnitSource, UnitTask
 from perf_sarif.frontends.cuda.units import Unit, UnitFinder
-from perf_sarif.frontends.native.building import Builder
 from perf_sarif.frontends.native.commands import configured_flags
+from perf_sarif.frontends.native.frontend import NativeFrontend
 from perf_sarif.frontends.native.sources import Sources
 from perf_sarif.frontends.protocol import Request
 from perf_sarif.model.plan import Failure, Plan
@@ -21,18 +19,10 @@ _NO_NVCC = Failure(
 _NO_HIP = Failure("unanalyzed", "there is no HIP compiler", f"{toolchains.INSTALL}, or set ROCM_PATH.")
 
 
-class CudaFrontend:
-    def __init__(self, config: Config, cache: Cache) -> None:
-        self._config, self._cache = config, cache
-        self._builder: Builder | None = None
-
-    def close(self) -> None:
-        if self._builder is not None:
-            self._builder.close()
-
+class CudaFrontend(NativeFrontend):
     def plan(self, request: Request) -> Plan:
         sources, guesser = Sources(request), Guesser(request.root, self._config.python)
-        builder = self._builder = Builder(request.root, self._cache, self._config.timeout)
+        builder = self._start_builder(request)
         tasks, tools = [], {}
         left_out: Counter[str] = Counter()
         for unit in UnitFinder(sources, self._config).units():

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
-from perf_sarif import evidence
 from perf_sarif.config import CompileSettings
-from perf_sarif.engine.cache import Cache, digest, source_digest
+from perf_sarif.engine.cache import Cache, digest
 from perf_sarif.engine.toolchains import Tool
 from perf_sarif.evidence.native.kernels import read_kernels
 from perf_sarif.evidence.native.outputs import BlockShape, Built, CompiledKernel
@@ -20,16 +19,15 @@ from perf_sarif.frontends.cuda.launch_sites import LaunchSites
 from perf_sarif.frontends.cuda.units import Unit
 from perf_sarif.frontends.native import building
 from perf_sarif.frontends.native.failures import explain
+from perf_sarif.frontends.native.frontend import code_digest
 from perf_sarif.frontends.native.job import NativeJob, without_parameters
 from perf_sarif.frontends.native.sources import Sources
-from perf_sarif.model import evidence as model
 from perf_sarif.model.evidence import Frame
 from perf_sarif.model.plan import Failure
 from perf_sarif.targets import Target
 
-_EVIDENCE = Path(evidence.__file__).parent
 _COMPILING = digest([Path(str(each.__file__)).read_bytes() for each in (compilers, building)])
-_READING = source_digest(_EVIDENCE, _EVIDENCE / "native", Path(__file__).parent, Path(model.__file__).parent)
+_READING = code_digest(__file__)
 # A byte of C++ takes about this many times as long to compile as a byte of Triton.
 _COST_PER_BYTE = 2
 
@@ -190,6 +188,6 @@ def _absence(kernel: Declaration) -> Failure:
         return Failure("foreign", "the preprocessor leaves it out, or nothing uses it")
     return Failure(
         "unanalyzed",
-        "it is a template that no compiled file instantiates",
+        "it is a template that no compiled file instantiates, or that an #if leaves out",
         f'Add [[compile]] to the config, with paths = ["{kernel.path}"] and instantiate = ["{kernel.name}<...>"].',
     )

@@ -37,7 +37,7 @@ class NativeJob:
         return Launch(
             source="source",
             site=self.locate(index, block.site)[0],
-            origin=f"{threads} threads, {block.origin}",
+            origin=f"{threads} thread{'s' * (x * y * z > 1)}, {block.origin}",
             arguments=(),
             tuning=without_parameters(kernel.name),
             configs=("",),
