@@ -72,6 +72,10 @@ def test_doubles_are_blamed_only_where_they_slipped_in(workspace, arch):
         """
         __global__ void literal(float* x) { x[threadIdx.x] *= 0.1; }
         __global__ void argument(float* x, double gain) { x[threadIdx.x] *= gain; }
+        __global__ void wrapped(float* x) {
+          x[threadIdx.x] = x[threadIdx.x] *
+              0.3;
+        }
         __global__ void asked_for(float* x) { x[0] = (double) x[1] * x[2] + x[3]; }
         __global__ void double_data(double* x, float* y) { x[threadIdx.x] = y[threadIdx.x] * 0.1; }
         __global__ void folded(float* x) { x[threadIdx.x] *= (float) (1.0 / 3.0); }
@@ -82,7 +86,11 @@ def test_doubles_are_blamed_only_where_they_slipped_in(workspace, arch):
     workspace.write("perf-sarif.toml", "[[compile]]\nas-hip = true")
     result = workspace.scan(arch=arch)
     warnings = {each.kernel: each.message.rpartition(": ")[2] for each in result.findings(level="warning")}
-    assert warnings == {"literal": "0.1 is a double.", "argument": "the argument gain is a double."}
+    assert warnings == {
+        "literal": "0.1 is a double.",
+        "wrapped": "0.3 is a double.",
+        "argument": "the argument gain is a double.",
+    }
     assert [each.kernel for each in result.findings("fp64-arithmetic", "note")] == ["asked_for"]
 
 

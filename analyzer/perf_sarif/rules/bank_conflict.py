@@ -55,10 +55,12 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
 
 def _per_thread(access: WarpAccess, evidence: Evidence, target: Target) -> Observation:
     site, verb = access.op.site, "write" if access.is_store else "read"
+    # One 4-way access outside a loop costs no more than a 16-byte access without conflicts.
+    is_repeated = access.loop_depth > 0 or access.conflict * access.instructions > 2 * FEWEST_WAYS
     return Observation(
         RULE.id,
         site,
-        "warning" if access.conflict >= FEWEST_WAYS and is_hot(access, evidence) else "note",
+        "warning" if access.conflict >= FEWEST_WAYS and is_repeated and is_hot(access, evidence) else "note",
         f"This shared-memory {verb} has {access.conflict}-way bank conflicts on {target.name}: "
         f"neighbouring lanes are {access.lane_stride:,} bytes apart.",
         (

@@ -32,7 +32,8 @@ def check(evidence: Evidence, target: Target, budget: Budget) -> Iterator[Observ
         else:
             fix = "Let the tile span the tensor's contiguous axis, or store the tensor with this axis contiguous."
         # Rows of half a sector are a narrow tile's price; lanes that skip elements are a choice of layout.
-        is_wasteful = sectors >= 4 * needed or stride < SECTOR_BYTES
+        skips = access.pattern is not None and access.pattern.width < stride < SECTOR_BYTES
+        is_wasteful = sectors >= 4 * needed or skips
         is_tile = is_wasteful and access.per_thread >= 4 and is_significant(access, evidence, _bytes_fetched)
         yield Observation(
             RULE.id,
