@@ -175,7 +175,7 @@ def test_a_guess_that_the_code_rejects_is_replaced(workspace):
             copy[(1,)](x, x, n, BLOCK=n if mode == "fast" else 0)
         """,
     )
-    assert [values(launch)["BLOCK"] for launch in workspace.plan()["copy"]] == [512]
+    assert [values(launch)["BLOCK"] for launch in workspace.plan()["copy"]] == [512, 128]
 
 
 def test_a_launch_behind_a_size_test_gets_sizes_that_reach_it(workspace):
@@ -325,5 +325,23 @@ def test_a_step_added_to_a_pointer_is_no_pointer(workspace):
 
 def test_a_self_test_in_the_kernels_file_does_not_set_its_sizes(workspace):
     host = "def run(x):\n    copy[(1,)](x, x, 64, BLOCK=x.shape[-1])\n\ndef test_run():\n    run(torch.empty(2, 8))\n"
+    workspace.kernels(COPY, host.partition("def test_run")[0])
+    guessed = values(first(workspace))["BLOCK"]
     workspace.kernels(COPY, host)
-    assert values(first(workspace))["BLOCK"] == 4096
+    assert values(first(workspace))["BLOCK"] == guessed == 64
+
+
+def test_a_fallback_for_odd_widths_does_not_stand_for_the_usual_launch(workspace):
+    workspace.kernels(
+        COPY,
+        """
+        def fast(x):
+            if x.shape[-1] % 8:
+                return plain(x)
+            return elsewhere(x)
+
+        def plain(x):
+            copy[(1,)](x, x, x.shape[-1], BLOCK=triton.next_power_of_2(x.shape[-1]))
+        """,
+    )
+    assert workspace.plan()["copy"][0].configs[0]["BLOCK"] == 4096

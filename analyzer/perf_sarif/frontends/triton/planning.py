@@ -116,6 +116,7 @@ class Planner:
             unsure = sum(cause.kind == "unsure" for cause in guessed)
             return (
                 bool(guessed),
+                route.is_toy,
                 bool(caught.conflicts),
                 unsure,
                 -nearness,

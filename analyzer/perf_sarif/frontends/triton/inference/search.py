@@ -18,6 +18,7 @@ from perf_sarif.frontends.triton.inference.world import Assumptions, World
 REPAIR_RUNS = 24
 EXPLORE_RUNS = 48
 LONGEST_GUESSED_UNROLL = 16
+SMALLEST_REAL_WIDTH = 16
 
 # Flags are cheap to try, and most often the answer.
 _TRY_FIRST = ("flag", "given", "present", "choice", "default", "rank")
@@ -30,6 +31,11 @@ class Route:
     host: Host
     assumptions: Assumptions
     toward: ast.Call | None = None
+
+    @property
+    def is_toy(self) -> bool:
+        """Tell whether it takes a width that no model has, as the way into a fallback for odd sizes may."""
+        return any(cause.kind == "width" and value < SMALLEST_REAL_WIDTH for cause, value in self.assumptions.overrides)
 
 
 class Way(NamedTuple):
@@ -119,7 +125,8 @@ class Search:
             goals = {launch.kernel.function.node, launch.node}
             if not (only_new and goals <= self._reached):
                 self.found[launch.kernel.function.node].append(Way(run.route, launch))
-            self._reached |= goals
+            if not run.route.is_toy:
+                self._reached |= goals
 
     def _explore(self, host: Host) -> None:
         """Flip the guessed conditions that stand between a host and the launches that nothing has reached."""
