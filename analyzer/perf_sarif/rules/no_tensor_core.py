@@ -91,7 +91,8 @@ RULE = Rule(
     summary="A matrix product runs on plain FMA units",
     what=f"""A dot that got no matrix instruction, or a product of at least {SMALLEST_SIDE} a side that is spelled as a
         broadcast multiply and `tl.sum`. In MLIR, a matmul or contraction in a kernel that ends as scalar code. It is a
-        note where precision may be the reason: `ieee`, or fp32 factors.""",
+        note where precision may be the reason: `ieee`, or fp32 factors. A comparison also reports a dot whose operands
+        went from 16 bits or fewer to 32.""",
     why="Tensor cores multiply 16-bit matrices more than ten times as fast as the FMA units.",
     ignore_when="You need every bit of fp32 or fp64.",
     example=Example(

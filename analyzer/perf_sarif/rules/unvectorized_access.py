@@ -171,7 +171,8 @@ RULE = Rule(
         argument, mask or loaded value that hides this from the compiler; also an 8-bit dot operand that is read from
         shared memory bytewise. Gathers and scalars are passed over. It is a note if the data really is misaligned, if
         the access is a small part of the kernel's, or if it moves whole words and nothing else suffers. In CUDA and HIP
-        it finds accesses under 4 bytes: a warning if a thread makes four or more in a row, else a note.""",
+        it finds accesses under 4 bytes: a warning if a thread makes four or more in a row, else a note. A comparison
+        also reports a kernel whose accesses became three times narrower on average.""",
     why="It takes up to 16 times the instructions and address registers, and a load under 4 bytes can't be pipelined.",
     ignore_when="Your callers really do pass other strides or odd sizes.",
     example=Example(

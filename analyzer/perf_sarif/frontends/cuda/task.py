@@ -18,7 +18,7 @@ from perf_sarif.frontends.cuda.declarations import Declaration, find_declaration
 from perf_sarif.frontends.cuda.launch_sites import LaunchSites
 from perf_sarif.frontends.cuda.units import Unit
 from perf_sarif.frontends.native import building
-from perf_sarif.frontends.native.failures import explain
+from perf_sarif.frontends.native.failures import explain, unreadable
 from perf_sarif.frontends.native.frontend import code_digest
 from perf_sarif.frontends.native.job import NativeJob, without_parameters
 from perf_sarif.frontends.native.sources import Sources
@@ -163,9 +163,7 @@ class UnitTask:
         try:
             kernels = list(read_kernels(outcome.result, self.target, self.unit.language, self.source))
         except UnreadableOutput as error:
-            return Failure(
-                "unanalyzed", f"perf-sarif can't read {error}", "Report this, with the compiler's version."
-            ), False
+            return unreadable(error), False
         self.cache.put(digest(outcome.key, reading), kernels)
         return kernels, outcome.cached
 

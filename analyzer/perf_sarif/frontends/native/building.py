@@ -17,7 +17,9 @@ from perf_sarif.engine.cache import Cache, digest
 from perf_sarif.engine.processes import Processes
 from perf_sarif.engine.toolchains import find_disassembler
 from perf_sarif.engine.workers import WorkerLost
+from perf_sarif.evidence.ttgir import UnreadableOutput
 from perf_sarif.frontends.native.commands import relative
+from perf_sarif.frontends.native.failures import unreadable
 from perf_sarif.model.plan import Failure
 
 T = TypeVar("T")
@@ -118,6 +120,8 @@ class Builder:
                     "Raise --timeout, or exclude the file." if lost.timed_out else "Lower --jobs if memory ran out."
                 )
                 result = Failure("unanalyzed", f"the compiler {lost}", remedy)
+            except UnreadableOutput as error:
+                result = unreadable(error)
             if not isinstance(result, Failure):
                 files = workshop.dependencies()
                 key = self._key(recipe, files)

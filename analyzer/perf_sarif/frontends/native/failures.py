@@ -28,6 +28,10 @@ _FLAGS = (
 )
 
 
+def unreadable(error: Exception) -> Failure:
+    return Failure("unanalyzed", f"perf-sarif can't read {error}", "Report this, with the compiler's version.")
+
+
 def explain(log: str, path: str, owns: Callable[[str], bool], *, has_exact_flags: bool) -> Failure:
     """Blame the source only if the flags are the build's own, or if no flag could cure the error."""
     if missing := _MISSING.search(log):
