@@ -143,7 +143,7 @@ def test_exactly_the_marked_lines_have_warnings(workspace, arch):
     result = workspace.scan(arch=arch)
     assert set(result.statuses.values()) == {"analyzed"}
     assert [(each.line, each.rule) for each in result.findings(level="warning")] == marked
-    assert "n sets the row's length" in result.findings("uncoalesced-access")[0].message
+    assert "whose length comes from n." in result.findings("uncoalesced-access")[0].message
 
 
 def test_narrow_accesses_in_a_row_are_a_warning_and_a_vector_is_clean(workspace):

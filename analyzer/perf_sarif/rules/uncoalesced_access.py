@@ -68,7 +68,7 @@ def _per_thread(access: WarpAccess, evidence: Evidence, target: Target) -> Obser
     waste = access.sectors / access.needed_sectors
     touched = "up to " * bool(access.stride_arguments) + str(access.sectors)
     if access.stride_arguments:
-        distance = f"a row apart, and {' and '.join(access.stride_arguments[:2])} sets the row's length"
+        distance = f"a row apart, whose length comes from {' and '.join(access.stride_arguments[:2])}"
     else:
         distance = f"{access.lane_stride:,} bytes apart"
     is_far = access.lane_stride >= LINE_BYTES
