@@ -70,7 +70,7 @@ def _compare(tree: Tree, result: Scan) -> None:
         for kernel in result.kernels
         for outcome in kernel.outcomes
         for variant in outcome.variants
-        if (used := variant.resources)
+        if (used := variant.resources) and kernel.language == "cuda"
     )
     with ExitStack() as stack, ThreadPoolExecutor(default_parallelism()) as pool:
         tasks = [task for task in tree.plan(Cache(None), stack).tasks if isinstance(task, UnitTask)]
