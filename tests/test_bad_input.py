@@ -1,3 +1,4 @@
+import functools
 import os
 import signal
 import subprocess
@@ -95,7 +96,9 @@ def test_a_signal_ends_the_compilers_too(workspace, ending):
     started = workspace.root.parent / "started"
     workspace.kernels(with_compile_time_call(f"os.mkdir({str(started)!r}); time.sleep(600)"))
     command = [sys.executable, "-m", "perf_sarif", "scan", "--arch", "sm_90"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as scan:
+    # A shell starts background jobs with SIGINT ignored, and this test may be in one.
+    listen = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=listen) as scan:
         while not started.exists() and scan.poll() is None:
             time.sleep(0.1)
         workers = psutil.Process(scan.pid).children(recursive=True)
@@ -113,7 +116,7 @@ def test_a_signal_ends_the_compilers_too(workspace, ending):
         lambda text: text.replace("    ", "\t").encode(),
         lambda text: (
             text.replace("import torch\nimport", "# coding: latin-1\nimport torch,")
-            .replace("x)", "x)  # é")
+            .replace("i, x)", "i, x)  # é")
             .encode("latin-1")
         ),
         lambda text: text.replace("x = tl.load", "'größe'; x = tl.load").encode(),

@@ -112,8 +112,9 @@ def test_a_command_that_records_nothing_is_reported_and_inference_takes_over(wor
     workspace.kernels(COPY, HOST)
     result = workspace.scan("--record", "python -c 'import not_installed'", "--record", "no-such-command")
     assert result.scan.kernels[0].launch == "inferred"
-    assert "No module named 'not_installed'" in result.scan.notices[0]
-    assert "could not start" in result.scan.notices[1]
+    missing, failing = result.scan.notices
+    assert "could not start" in missing
+    assert "No module named 'not_installed'" in failing
 
 
 @pytest.mark.slow
