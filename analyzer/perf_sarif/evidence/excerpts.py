@@ -15,7 +15,9 @@ _NOT_CODE = re.compile(r"\s*(?:$|//|;|#|\.(?!L\w*BB|L_x)|\$L__(?:tmp|func))")
 # What findings are about, in the order of interest. One line of source often makes hundreds of other instructions.
 _TELLING = (
     re.compile(r"Spill|Reload|STL|LDL|scratch_"),
-    re.compile(r"mma|mfma|dot|atom|convert_layout|\.f64|\b(?:ld|st|cp)\.(?!param)|load|store|ds_(?:read|write)"),
+    re.compile(r"\b(?:wg)?mma\.|v_mfma|v_wmma|[._]dot\b|atom|buffer_wbl2|\.f64"),
+    re.compile(r"\b(?:ld|st)\.global|cp\.async|(?:tt\.|global_|buffer_)(?:load|store)"),
+    re.compile(r"convert_layout|\b(?:ld|st)\.(?!param)|\b(?:load|store) |ds_(?:read|write)"),
 )
 
 
