@@ -55,7 +55,7 @@ EDITS = {
              "loop-not-pipelined", _FORWARD, "load(p_k"),
         Edit("tile quadrupled", _PARALLEL, "parallel_attn_fwd", "BT = 128", "BT = 512",
              "register-spill", _FORWARD, _FORWARD),
-        Edit("index wrapped", _L2, "l2norm_fwd_kernel", r"(p_x = .*)(o_d\[None, :\])", r"\1(\2 + i_t) % D",
+        Edit("row offset by one", _L2, "l2norm_fwd_kernel", r"(p_x = .*)", r"\1 + 1",
              "unvectorized-access", "l2norm_fwd_kernel", "load(p_x"),
         Edit("strided index", _L2, "l2norm_fwd_kernel", r"(p_y = .*)", r"\1 * 2",
              "uncoalesced-access", "l2norm_fwd_kernel", "store(p_y"),
