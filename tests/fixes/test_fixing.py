@@ -71,6 +71,12 @@ def test_a_change_that_brings_another_warning_is_not_kept(workspace):
     assert (fix.title, bool(fix.condition)) == ("BLOCK=8192", True)
 
 
+def test_a_change_that_adds_to_an_old_spill_is_not_kept(workspace):
+    workspace.kernels(MATMUL, PRODUCT.format(", BM=32, BN=1024, BK=16, num_stages=1"))
+    result = workspace.scan("--suggest")
+    assert (result.only("register-spill").level, result.only("legacy-mma").checked_fix) == ("warning", None)
+
+
 @pytest.mark.parametrize(
     ("before", "old", "new"),
     [

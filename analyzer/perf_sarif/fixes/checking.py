@@ -13,8 +13,11 @@ from perf_sarif.fixes.workbench import Workbench
 from perf_sarif.model.findings import RANK, Verdict
 from perf_sarif.model.fixes import Fix
 from perf_sarif.model.scan import Outcome, Scan, Variant
+from perf_sarif.rules.register_spill import DEFAULT_BUDGET
 
 MOST_TRIES = 6
+
+_BEST_UNITS = {"wgmma", "tcgen05", "mfma", "wmma"}
 
 _PROPOSERS: dict[str, Callable[[Suspect], Iterator[Fix]]] = {
     "triton": triton.propose,
@@ -30,7 +33,8 @@ def first_fix(bench: Workbench, whole: Scan, suspect: Suspect, *, unsafe: bool) 
     for fix in itertools.islice(proposals, MOST_TRIES):
         paths = affected(whole, suspect, fix)
         with bench.trying(fix.edits):
-            if not _is_cured(bench.scan(paths, [suspect.outcome.architecture]), suspect, fix):
+            first = bench.scan(paths, [suspect.outcome.architecture])
+            if not _is_cured(first, suspect, fix) or _is_worse(suspect.variant, _successor(suspect, first, fix)[0]):
                 continue
             after = bench.scan(paths)
         if _is_cured(after, suspect, fix) and not _faults(after) - _faults(bench.scan(paths)):
@@ -91,19 +95,28 @@ def _faults(scan: Scan) -> Counter[object]:
     return faults
 
 
-def _effect(suspect: Suspect, after: Scan, fix: Fix) -> str:
+def _successor(suspect: Suspect, after: Scan, fix: Fix) -> tuple[Variant, bool]:
+    """Return the variant that takes the faulty one's place, and whether other configs still have the fault."""
     old = suspect.variant
     outcome = next(each for each in _outcomes(after, suspect) if each.architecture == suspect.outcome.architecture)
     faulty = {verdict.variant for verdict in _remaining(outcome, suspect, fix)}
     healthy = [each for at, each in enumerate(outcome.variants) if at not in faulty and each.launch == old.launch]
     new = min(healthy, key=lambda each: (not each.can_run, each.config != old.config, not each.resources), default=old)
-    changes = [
-        f"{name} {was} to {now}"
-        for (name, was), (_, now) in zip(_figures(old), _figures(new), strict=False)
-        if was != now
-    ]
-    result = f"the config {new.config} avoids the finding" if faulty else "the finding goes"
-    return ", ".join([result, *changes])
+    return new, bool(faulty)
+
+
+def _is_worse(old: Variant, new: Variant) -> bool:
+    """Catch the trades that bring no new warning: giving up the best matrix unit, or adding to a spill."""
+    was, now = (each.resources.spill_bytes if each.resources else 0 for each in (old, new))
+    loses_unit = _BEST_UNITS.intersection(old.matrix_units) - set(new.matrix_units)
+    return bool(loses_unit) or now > max(was, DEFAULT_BUDGET)
+
+
+def _effect(suspect: Suspect, after: Scan, fix: Fix) -> str:
+    new, is_partial = _successor(suspect, after, fix)
+    pairs = zip(_figures(suspect.variant), _figures(new), strict=False)
+    changes = [f"{name} {was} to {now}" for (name, was), (_, now) in pairs if was != now]
+    return ", ".join([f"the config {new.config} avoids the finding" if is_partial else "the finding goes", *changes])
 
 
 def _figures(variant: Variant) -> Iterator[tuple[str, str]]:
