@@ -97,7 +97,7 @@ def root(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def launches(root, tmp_path_factory):
-    outside = tmp_path_factory.mktemp("outside")
+    outside = tmp_path_factory.mktemp("beside") / "outside"
     write_files(outside, {"sibling.py": FOREIGN})
     return complete(record_in(root, f"python {root}/main.py {outside}"))
 
@@ -120,7 +120,7 @@ def test_places(root, launches):
     assert (launch.kernel.path, launch.kernel.line) == ("main.py", 19)
     assert launch.kernel.parameters == ("source", "rows", "TILE", "EVEN")
     assert launch.site == Site("main.py", 29, "run")
-    assert launch.origin == Origin("python main.py outside0", test=False)
+    assert launch.origin == Origin("python main.py outside", test=False)
     assert launch.digest == Sources(root).digest(launch.kernel, launch.site)
 
 
