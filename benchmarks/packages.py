@@ -12,12 +12,13 @@ from pathlib import Path
 FOLDER = Path(__file__).resolve().parent.parent / "build/benchmarks"
 
 PINS = {"liger-kernel": "0.8.5", "fla-core": "0.6.0"}
+LARGE_PINS = {"flag-gems": "5.0.2"}
 NATIVE_PINS = {"llama-cpp-python": "0.3.36", "causal-conv1d": "1.7.0"}
 
 
 def unpacked(name: str, *, source: bool = False) -> Path:
     """Return the folder of a package's wheel or, with `source`, of its source distribution."""
-    version = (PINS | NATIVE_PINS)[name]
+    version = (PINS | LARGE_PINS | NATIVE_PINS)[name]
     folder = FOLDER / "packages" / (f"{name}-{version}" + "-source" * source)
     if not folder.exists():
         with tempfile.TemporaryDirectory() as scratch:

@@ -78,12 +78,14 @@ class Tree:
         if not self.original:
             outcome = illustrated(outcome, job, self.root, config.min_level)
         kernel = Kernel(job.name, head.path, head.line, job.language, outcome.status, "source", None, (outcome,), head)
-        return replace(kernel, remains=bool(self.original and still_named(self.original, kernel))), cached
+        return kernel, cached
 
     def gather(self, plan: Plan, graded: Sequence[Graded]) -> Scan:
         """Return a scan that lacks only its findings."""
         architectures = tuple(target.name for target in self._targets)
         kernels = merge_kernels((kernel for kernel, _ in graded), architectures)
+        if self.original:
+            kernels = tuple(replace(kernel, remains=still_named(self.original, kernel)) for kernel in kernels)
         outcomes = [outcome for kernel, _ in graded for outcome in kernel.outcomes]
         commented = {kernel.path for kernel in kernels} | {v.place.path for each in outcomes for v in each.verdicts}
         problems = () if self.original else self._suppressions.problems(commented)

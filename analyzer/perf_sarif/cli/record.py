@@ -20,7 +20,7 @@ def record(command: tuple[str, ...], output: Path, watch: bool, **given: Any) ->
     """Store the Triton launches that COMMAND makes, for `scan --launches`."""
     from perf_sarif import recording
     from perf_sarif.frontends.triton.compiler import find_triton
-    from perf_sarif.frontends.triton.recorded import describe
+    from perf_sarif.frontends.triton.gathering import describe
 
     settings = read_settings([], **given)
     python = Path(find_triton(settings.config.python).python)

@@ -1,8 +1,10 @@
 """A content-keyed store of compressed JSON. It holds no pickles, since CI restores it from elsewhere."""
 
+import contextlib
 import hashlib
 import os
 import zlib
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,6 +27,12 @@ def source_digest(*folders: Path) -> str:
     return digest([path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py"))])
 
 
+@cache
+def own_digest() -> str:
+    """Identify all our code, for results that most of it had a hand in."""
+    return digest([path.read_bytes() for path in sorted(Path(__file__).parent.parent.rglob("*.py"))])
+
+
 class Cache:
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder and folder / "entries"
@@ -35,17 +43,21 @@ class Cache:
             return None
         path = self._folder / key[:2] / key
         try:
-            value = msgspec.json.decode(zlib.decompress(path.read_bytes()), type=kind)
-            os.utime(path)
+            # An entry starts with its key, so that one that was put in another's place is a miss.
+            label, _, data = zlib.decompress(path.read_bytes()).partition(b"\n")
+            value = msgspec.json.decode(data, type=kind) if label == key.encode() else None
         except (OSError, zlib.error, msgspec.MsgspecError):
             return None
+        with contextlib.suppress(OSError):  # a read-only cache still serves what it has
+            os.utime(path)
         return value
 
     def put(self, key: str, value: object) -> None:
         if self._folder is None:
             return
+        entry = zlib.compress(b"\n".join([key.encode(), msgspec.json.encode(value)]), 3)
         try:
-            write_atomically(self._folder / key[:2] / key, zlib.compress(msgspec.json.encode(value), 3))
+            write_atomically(self._folder / key[:2] / key, entry)
         except OSError as error:
             raise ScanError(
                 f"can't write to the cache in {self._folder.parent}: {error.strerror}. Use --cache-dir or --no-cache."

@@ -4,6 +4,8 @@ import math
 import os
 from pathlib import Path
 
+import psutil
+
 _CGROUP = Path("/sys/fs/cgroup")
 # A worker holds Triton and LLVM, and on a large kernel it takes this much.
 _BYTES_PER_JOB = 1536 * 1024**2
@@ -22,6 +24,11 @@ def memory(cgroup: Path = _CGROUP) -> int:
     return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *_quota(cgroup, "memory.max")])
 
 
+def memory_cap(configured_gigabytes: float | None) -> float:
+    """Return the most bytes that one compiler may take."""
+    return 1e9 * configured_gigabytes if configured_gigabytes else memory() / 2
+
+
 def default_parallelism(cgroup: Path = _CGROUP) -> int:
     cores = len(os.sched_getaffinity(0))
     if share := _quota(cgroup, "cpu.max"):
@@ -30,4 +37,9 @@ def default_parallelism(cgroup: Path = _CGROUP) -> int:
 
 
 def resident_bytes(process: int) -> int:
-    return int(Path(f"/proc/{process}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    """Count a process with its children, such as an assembler."""
+    try:
+        parent = psutil.Process(process)
+        return int(sum(each.memory_info().rss for each in (parent, *parent.children(recursive=True))))
+    except psutil.NoSuchProcess:  # one of them has just ended
+        return 0

@@ -8,18 +8,18 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from perf_sarif.engine.workers import Cancelled, WorkerLost
+from perf_sarif.engine.workers import Cancelled, Watch, WorkerLost
 
 
 class Processes:
-    def __init__(self, timeout: float) -> None:
-        self._timeout = timeout
+    def __init__(self, timeout: float, most_bytes: float) -> None:
+        self._timeout, self._most_bytes = timeout, most_bytes
         self._running: set[subprocess.Popen[str]] = set()
         self._lock = threading.Lock()
         self._closed = False
 
     def run(self, command: Sequence[str | Path], cwd: Path, scratch: Path) -> subprocess.CompletedProcess[str]:
-        """Raise `WorkerLost` if the program took too long or a signal ended it."""
+        """Raise `WorkerLost` if the program took too much time or memory, or a signal ended it."""
         with self._lock:
             if self._closed:
                 raise Cancelled
@@ -37,11 +37,7 @@ class Processes:
             self._running.add(process)
         try:
             with process:
-                try:
-                    out, log = process.communicate(timeout=self._timeout)
-                except subprocess.TimeoutExpired:
-                    _kill(process)
-                    raise WorkerLost(f"took more than {self._timeout:g} s", "", timed_out=True) from None
+                out, log = _wait(process, Watch(process.pid, self._timeout, self._most_bytes))
         finally:
             with self._lock:
                 self._running.discard(process)
@@ -56,6 +52,17 @@ class Processes:
             self._closed = True
             for process in self._running:
                 _kill(process)
+
+
+def _wait(process: subprocess.Popen[str], watch: Watch) -> tuple[str, str]:
+    try:
+        while True:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return process.communicate(timeout=watch.interval)
+            watch.check()
+    except WorkerLost:
+        _kill(process)
+        raise
 
 
 def _kill(process: subprocess.Popen[str]) -> None:

@@ -16,7 +16,7 @@ import msgspec
 
 from perf_sarif.engine.limits import resident_bytes
 
-_WATCH_SECONDS = 0.25
+_WATCH_SECONDS = 0.5
 
 
 class WorkerLost(Exception):
@@ -36,6 +36,21 @@ class Cancelled(Exception):
     """The pool was closed while the request was under way."""
 
 
+class Watch:
+    """Holds one compile to its limits."""
+
+    def __init__(self, process: int, timeout: float, most_bytes: float) -> None:
+        self._process, self._timeout, self._most_bytes = process, timeout, most_bytes
+        self._deadline = time.monotonic() + timeout
+        self.interval = min(timeout, _WATCH_SECONDS)
+
+    def check(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise WorkerLost(f"took more than {self._timeout:g} s", "", timed_out=True)
+        if resident_bytes(self._process) > self._most_bytes:
+            raise OutOfMemory(f"needed more than {self._most_bytes / 1e9:.1f} GB", "", timed_out=False)
+
+
 class _Worker:
     def __init__(self, command: Callable[[Path], Sequence[str]], environment: Mapping[str, str]) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="perf-sarif-", ignore_cleanup_errors=True)
@@ -53,17 +68,14 @@ class _Worker:
 
     def ask(self, request: bytes, timeout: float, most_bytes: float) -> bytes:
         assert self._process.stdin and self._process.stdout
-        deadline = time.monotonic() + timeout
+        watch = Watch(self._process.pid, timeout, most_bytes)
         with contextlib.suppress(BrokenPipeError):
             self._process.stdin.write(request + b"\n")
             self._process.stdin.flush()
         reply = bytearray()
         while not reply.endswith(b"\n"):
-            while not select.select([self._process.stdout], [], [], min(timeout, _WATCH_SECONDS))[0]:
-                if time.monotonic() > deadline:
-                    raise WorkerLost(f"took more than {timeout:g} s", "", timed_out=True)
-                if resident_bytes(self._process.pid) > most_bytes:
-                    raise OutOfMemory(f"needed more than {most_bytes / 1e9:.1f} GB", "", timed_out=False)
+            while not select.select([self._process.stdout], [], [], watch.interval)[0]:
+                watch.check()
             chunk = os.read(self._process.stdout.fileno(), 1 << 20)
             if not chunk:
                 code = self._process.wait()

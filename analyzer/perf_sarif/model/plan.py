@@ -94,6 +94,10 @@ class Task(Protocol):
     def cost(self) -> int:
         """Estimate the compile time from the source alone, in bytes of Triton, so that the longest start first."""
 
+    @property
+    def key(self) -> str:
+        """Identify all that its results come from. Empty if they can't be kept, as after a time-out."""
+
     def jobs(self) -> Sequence[Job]:
         """Return its kernels. Runs the compiler where only that can tell which there are."""
 

@@ -32,6 +32,10 @@ class Sources:
         self._digests: dict[tuple[Kernel, Site], str] = {}
         self._reads: dict[ast.stmt, set[_Dotted]] = {}
 
+    @property
+    def files_read(self) -> list[Path]:
+        return list(self._modules)
+
     def site(self, path: str, line: int) -> Site:
         for statement in self._module(self._root / path).statements:
             for node in _module_level(statement):

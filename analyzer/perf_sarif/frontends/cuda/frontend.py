@@ -38,7 +38,8 @@ class CudaFrontend(NativeFrontend):
                 table for path in unit.reach.files for table in self._config.compile_settings(path, unit.language)
             ]
             source = UnitSource(sources, unit.reach.files, {k: v for each in tables for k, v in each.blocks.items()})
-            tasks += [UnitTask(unit, each, tool, flags, settings, source, builder, self._cache) for each in targets]
+            shared = unit, tool, flags, settings, source, builder, self._cache
+            tasks += [UnitTask(unit.path, each, *shared) for each in targets]
         notices = [
             f"{language.upper()} files weren't compiled, since no {_VENDORS[language].upper()} architecture is "
             f"configured: {count}."

@@ -22,9 +22,9 @@ from perf_sarif.frontends.native.failures import explain, unreadable
 from perf_sarif.frontends.native.frontend import code_digest
 from perf_sarif.frontends.native.job import NativeJob, without_parameters
 from perf_sarif.frontends.native.sources import Sources
+from perf_sarif.frontends.native.task import WholeFile
 from perf_sarif.model.evidence import Frame
 from perf_sarif.model.plan import Failure
-from perf_sarif.targets import Target
 
 _COMPILING = digest([Path(str(each.__file__)).read_bytes() for each in (compilers, building)])
 _READING = code_digest(__file__)
@@ -70,27 +70,14 @@ class UnitSource:
 
 
 @dataclass(frozen=True)
-class UnitTask:
+class UnitTask(WholeFile):
     unit: Unit
-    target: Target
     tool: Tool | Failure
     flags: Sequence[str]
     settings: Sequence[CompileSettings]
     source: UnitSource
     builder: building.Builder
     cache: Cache
-
-    @property
-    def name(self) -> str:
-        return self.unit.path
-
-    @property
-    def path(self) -> str:
-        return self.unit.path
-
-    @property
-    def architecture(self) -> str:
-        return self.target.name
 
     @property
     def cost(self) -> int:

@@ -13,10 +13,10 @@ from perf_sarif.frontends.native.building import Builder
 from perf_sarif.frontends.native.frontend import code_digest
 from perf_sarif.frontends.native.job import NativeJob
 from perf_sarif.frontends.native.sources import Sources
+from perf_sarif.frontends.native.task import WholeFile
 from perf_sarif.model.evidence import Frame, Site
 from perf_sarif.model.findings import Location
 from perf_sarif.model.plan import Failure
-from perf_sarif.targets import Target
 
 _OUR_CODE = code_digest(__file__)
 _EXPECTS_ERRORS = Failure("foreign", "it is a test that expects errors")
@@ -30,9 +30,7 @@ class _MlirJob(NativeJob):
 
 
 @dataclass(frozen=True)
-class FileTask:
-    path: str
-    target: Target
+class FileTask(WholeFile):
     pieces: Sequence[Piece]
     script_name: str
     script: str
@@ -40,14 +38,6 @@ class FileTask:
     tools: Tools | Failure
     sources: Sources
     builder: Builder
-
-    @property
-    def name(self) -> str:
-        return self.path
-
-    @property
-    def architecture(self) -> str:
-        return self.target.name
 
     @property
     def cost(self) -> int:

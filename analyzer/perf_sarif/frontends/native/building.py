@@ -19,7 +19,7 @@ from perf_sarif.engine.toolchains import find_disassembler
 from perf_sarif.engine.workers import WorkerLost
 from perf_sarif.evidence.ttgir import UnreadableOutput
 from perf_sarif.frontends.native.commands import relative
-from perf_sarif.frontends.native.failures import unreadable
+from perf_sarif.frontends.native.failures import explain_loss, unreadable
 from perf_sarif.model.plan import Failure
 
 T = TypeVar("T")
@@ -90,9 +90,9 @@ class Outcome(Struct, Generic[T], frozen=True):
 
 
 class Builder:
-    def __init__(self, root: Path, cache: Cache, timeout: float) -> None:
+    def __init__(self, root: Path, cache: Cache, timeout: float, most_bytes: float) -> None:
         self._root, self._cache = root, cache
-        self._processes = Processes(timeout * _VARIANTS_PER_FILE)
+        self._processes = Processes(timeout * _VARIANTS_PER_FILE, most_bytes)
         self._hashes: dict[str, str] = {}
 
     def close(self) -> None:
@@ -116,10 +116,7 @@ class Builder:
             try:
                 result = compile_(workshop)
             except WorkerLost as lost:
-                remedy = (
-                    "Raise --timeout, or exclude the file." if lost.timed_out else "Lower --jobs if memory ran out."
-                )
-                result = Failure("unanalyzed", f"the compiler {lost}", remedy)
+                result = explain_loss(lost)
             except UnreadableOutput as error:
                 result = unreadable(error)
             if not isinstance(result, Failure):

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable
 
+from perf_sarif.engine.workers import OutOfMemory, WorkerLost
 from perf_sarif.model.evidence import Frame
 from perf_sarif.model.plan import Failure
 
@@ -30,6 +31,16 @@ _FLAGS = (
 
 def unreadable(error: Exception) -> Failure:
     return Failure("unanalyzed", f"perf-sarif can't read {error}", "Report this, with the compiler's version.")
+
+
+def explain_loss(lost: WorkerLost) -> Failure:
+    if lost.timed_out:
+        remedy = "Raise --timeout, or exclude the file."
+    elif isinstance(lost, OutOfMemory):
+        remedy = "Raise worker-memory in the config, or exclude the file."
+    else:
+        remedy = "Lower --jobs if memory ran out."
+    return Failure("unanalyzed", f"the compiler {lost}", remedy)
 
 
 def explain(log: str, path: str, owns: Callable[[str], bool], *, has_exact_flags: bool) -> Failure:

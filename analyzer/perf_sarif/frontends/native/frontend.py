@@ -5,6 +5,7 @@ from pathlib import Path
 from perf_sarif import evidence, model
 from perf_sarif.config import Config
 from perf_sarif.engine.cache import Cache, source_digest
+from perf_sarif.engine.limits import memory_cap
 from perf_sarif.frontends.native.building import Builder
 from perf_sarif.frontends.protocol import Request
 
@@ -15,7 +16,7 @@ class NativeFrontend:
         self._builder: Builder | None = None
 
     def _start_builder(self, request: Request) -> Builder:
-        self._builder = Builder(request.root, self._cache, self._config.timeout)
+        self._builder = Builder(request.root, self._cache, self._config.timeout, memory_cap(self._config.worker_memory))
         return self._builder
 
     def close(self) -> None:

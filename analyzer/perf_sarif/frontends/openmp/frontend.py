@@ -27,7 +27,7 @@ class OpenMpFrontend(NativeFrontend):
             for target in request.targets:
                 chain = choose(self._config.toolchains, unit.compiler, target, is_fortran=is_fortran)
                 missing = _NO_FLANG if is_fortran else _NO_CLANG
-                tasks.append(ProgramTask(unit, target, chain or missing, units, sources, builder))
+                tasks.append(ProgramTask(unit.path, target, unit, chain or missing, units, sources, builder))
                 if chain:
                     tools[f"openmp-{'flang' if is_fortran else 'clang'}-{target.name}"] = chain.compiler.version
                 if chain and isinstance(chain.linker, str):

@@ -15,6 +15,7 @@ from perf_sarif.frontends.native.failures import explain
 from perf_sarif.frontends.native.frontend import code_digest
 from perf_sarif.frontends.native.job import NativeJob, without_parameters
 from perf_sarif.frontends.native.sources import Sources
+from perf_sarif.frontends.native.task import WholeFile
 from perf_sarif.frontends.openmp import compilers
 from perf_sarif.frontends.openmp.regions import FORTRAN, Region, find_regions
 from perf_sarif.frontends.openmp.toolchain import Linker, Toolchain
@@ -22,7 +23,6 @@ from perf_sarif.frontends.openmp.units import Unit, Units
 from perf_sarif.model.evidence import Frame, Site
 from perf_sarif.model.findings import Location
 from perf_sarif.model.plan import Failure
-from perf_sarif.targets import Target
 
 _OUR_CODE = code_digest(__file__)
 # In bytes of Triton: a link with the runtime takes about as long as a middling kernel.
@@ -37,25 +37,12 @@ class _RegionJob(NativeJob):
 
 
 @dataclass(frozen=True)
-class ProgramTask:
+class ProgramTask(WholeFile):
     unit: Unit
-    target: Target
     toolchain: Toolchain | Failure
     units: Units
     sources: Sources
     builder: Builder
-
-    @property
-    def name(self) -> str:
-        return self.unit.path
-
-    @property
-    def path(self) -> str:
-        return self.unit.path
-
-    @property
-    def architecture(self) -> str:
-        return self.target.name
 
     @property
     def cost(self) -> int:

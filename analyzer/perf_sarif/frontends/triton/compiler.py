@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -49,7 +50,7 @@ if spec and spec.origin:
 _COMPILER_SETTINGS = ("TRITON_", "MLIR_", "LLVM_", "AMDGCN_", "NVPTX_", "DISABLE_", "USE_IR_LOC", "PTXAS_")
 _KEPT_SETTINGS = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH", "TRITON_LIBDEVICE_PATH")
 # These say nothing about the kernel, so they must not be cached as its verdict.
-_MACHINE_FAULTS = ("MemoryError", "OSError", "PermissionError", "FileNotFoundError", "CalledProcessError")
+_MACHINE_FAULTS = ("MemoryError", "OSError", "PermissionError", "FileNotFoundError", "CalledProcessError", "killed")
 _LISTENING = {
     "MLIR_ENABLE_DIAGNOSTICS": "warnings,remarks",
     "TRITON_LLVM_DEBUG_ONLY": "triton-loop-pipeline",
@@ -98,7 +99,7 @@ class Compiler:
         self.installation = installation
         self._cache = cache
         self._timeout = timeout
-        self._disassembler = str(find_disassembler())
+        self.can_trace = bool(shutil.which("addr2line"))
         # The shell's own debugging switches would make the scan differ from a colleague's.
         environment = {name: value for name, value in os.environ.items() if not name.startswith(_COMPILER_SETTINGS)}
         kept = {name: os.environ[name] for name in _KEPT_SETTINGS if name in os.environ}
@@ -113,6 +114,10 @@ class Compiler:
         self._tracing = threading.Lock()
         self._losses: dict[str, WorkerLost] = {}
         self._symbols: dict[str, Symbol] = {}
+
+    @cached_property
+    def _disassembler(self) -> str:
+        return str(find_disassembler())
 
     def look_up(self, dotted: str) -> Symbol:
         if dotted not in self._symbols:
@@ -145,7 +150,7 @@ class Compiler:
         """Name the place in the compiler that made a remark. Each kind costs one more compile, once per build."""
         kind = remark_kind(remark.text)
         key = digest(self.identity, "origin", kind)
-        if not shutil.which("addr2line") or remark.source == "ptxas" or remark.topic == "success":
+        if not self.can_trace or remark.source == "ptxas" or remark.topic == "success":
             return ""
         with self._tracing:
             if kind not in self._origins:
@@ -173,10 +178,9 @@ class Compiler:
             except WorkerLost as lost:
                 self._losses[key] = lost  # for this scan only: the next may have more time or memory
                 raise
-            if reply.get("failure", {}).get("kind") in _MACHINE_FAULTS:
-                raise WorkerLost(
-                    f"failed with {reply['failure']['kind']}", reply["failure"]["message"], timed_out=False
-                )
+            if (kind_of_fault := reply.get("failure", {}).get("kind")) in _MACHINE_FAULTS:
+                what = "crashed" if kind_of_fault == "killed" else f"failed with {kind_of_fault}"
+                raise WorkerLost(what, reply["failure"]["message"], timed_out=False)
             self._cache.put(key, reply)
         if "failure" in reply:
             return msgspec.convert({**reply["failure"], "log": reply["log"]}, Rejected), compiled

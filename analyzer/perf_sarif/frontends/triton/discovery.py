@@ -36,11 +36,6 @@ class Definition:
         return self.node.name
 
 
-def mentions_triton(file: SourceFile) -> bool:
-    """Tell whether a file may hold kernels. One that can't be read may."""
-    return file.is_unreadable or bool({"triton", "gluon", "tl"} & file.words)
-
-
 def find_definitions(run: Evaluator, file: SourceFile) -> Iterator[Definition]:
     """Yield a file's jit functions, also those in branches and functions that importing it wouldn't run."""
     module = run.module(file.path)

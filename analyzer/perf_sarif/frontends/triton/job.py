@@ -19,6 +19,7 @@ from perf_sarif.evidence.ttgir import UnreadableOutput
 from perf_sarif.frontends.triton import failures, source_map
 from perf_sarif.frontends.triton.compiler import Compiler, triton_target
 from perf_sarif.frontends.triton.launches import Packed, PackedLaunch
+from perf_sarif.frontends.triton.sources import SourceFile
 from perf_sarif.model import evidence
 from perf_sarif.model.evidence import Evidence, Site
 from perf_sarif.model.findings import Listing, Location
@@ -36,6 +37,7 @@ _READERS = source_digest(Path(readers.__file__).parent, Path(evidence.__file__).
 @dataclass
 class TritonJob:
     name: str
+    file: SourceFile
     head: Location
     head_lines: range
     target: Target
@@ -45,6 +47,17 @@ class TritonJob:
     language: str = "triton"
     _repairs: Packed = field(default_factory=dict)
     _compiled_now: set[str] = field(default_factory=set)
+    _has_lost_a_worker: bool = False
+
+    def __post_init__(self) -> None:
+        launches = [launch.contents() for launch in self._launches] or self.planned
+        where = self.name, self.file.digest, self.head, self.architecture
+        self.content_key = digest(self.compiler.identity, self.compiler.can_trace, where, launches)
+
+    @property
+    def key(self) -> str:
+        files = {self.file, *(file for launch in self._launches for file in launch.files)}
+        return "" if self._has_lost_a_worker or not all(file.is_unchanged for file in files) else self.content_key
 
     @property
     def architecture(self) -> str:
@@ -93,6 +106,7 @@ class TritonJob:
         try:
             lowered = self._noted(request, self.compiler.lower(request))
         except WorkerLost:
+            self._has_lost_a_worker = True
             return None  # compiling the variant will report it
         return lowered if isinstance(lowered, Rejected) else None
 
@@ -139,6 +153,7 @@ class TritonJob:
                 )
                 outcome = msgspec.structs.replace(result, remarks=tuple(remarks))
         except WorkerLost as lost:
+            self._has_lost_a_worker = True
             return Compiled(failures.explain_loss(lost), cached=False)
         except UnreadableOutput as error:
             outcome = Failure("unanalyzed", f"perf-sarif can't read {error}", "Report this, with the Triton version.")
@@ -178,6 +193,7 @@ class TritonJob:
                 return ()
             assembled = self.compiler.assemble(request, lowered)[0] if backend else None
         except WorkerLost:
+            self._has_lost_a_worker = True
             return ()
 
         @cache

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from perf_sarif.frontends.triton.bundle import Bundle
+from perf_sarif.frontends.triton.sources import SourceFile
 from perf_sarif.model.findings import Location
 from perf_sarif.model.plan import Launch
 from perf_sarif.model.scan import Argument, LaunchSource
@@ -35,6 +36,17 @@ class PackedLaunch:
     doubt: str = ""
     stands_alone: bool = False
     shape: str = ""
+
+    @property
+    def files(self) -> list[SourceFile]:
+        return [file for file, _ in self.bundle.places if file]
+
+    def contents(self) -> list[object]:
+        """Return every field as plain data, in a fixed order."""
+        plain = [sorted(each) if isinstance(each, frozenset) else each for each in vars(self).values()]
+        places = [(file and (file.name, file.digest), node.lineno) for file, node in self.bundle.places]
+        bundle = vars(self.bundle) | {"places": places}
+        return [bundle if each is self.bundle else each for each in plain]
 
     def described(self) -> Launch:
         first = self.configs[0]

@@ -1,7 +1,6 @@
 """Turns recorded launches into launches to compile, against the source as it is now."""
 
 import ast
-import itertools
 import math
 import textwrap
 from collections import defaultdict
@@ -11,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from perf_sarif import recording
-from perf_sarif.frontends.protocol import Request
 from perf_sarif.frontends.triton.bundle import Bundle, has_lazy_annotations, printed
 from perf_sarif.frontends.triton.discovery import Definition
 from perf_sarif.frontends.triton.launches import PackedLaunch, healthiest_first
@@ -20,8 +18,6 @@ from perf_sarif.frontends.triton.usage import parameters
 from perf_sarif.model.findings import Location
 from perf_sarif.recording.probe.shapes import tensors_in
 from perf_sarif.targets import Target
-
-_QUOTED_LINES = 8
 
 
 @dataclass
@@ -44,8 +40,12 @@ class Recordings:
             file = self._file(launch.kernel.path)
             if file in scanned and (launch.scope[0].source or _find(file, launch.kernel.name, launch.kernel.line)):
                 self._by_kernel[file, launch.kernel.name].append(launch)
-            elif file in scanned or not (root / launch.kernel.path).exists():
+            elif file in scanned or not project.exists(root / launch.kernel.path):
                 self._misfits.add(launch.kernel.name)
+
+    @property
+    def files_read(self) -> list[Path]:
+        return self._sources.files_read
 
     def notices(self) -> Iterator[str]:
         if self._misfits:
@@ -58,7 +58,7 @@ class Recordings:
 
     def _file(self, path: str) -> SourceFile | None:
         file = self._root / path
-        is_ours = ".." not in file.parts and file.is_relative_to(self._project.root) and file.is_file()
+        is_ours = ".." not in file.parts and file.is_relative_to(self._project.root) and self._project.exists(file)
         return self._project.file(file) if is_ours else None
 
     def has(self, definition: Definition) -> bool:
@@ -134,27 +134,6 @@ class Recordings:
             positional=launch.positional,
             **standing(launch),
         )
-
-
-def gather(request: Request, python: Path, files: Sequence[str]) -> tuple[list[recording.Launch], list[str]]:
-    """Read the stored launches and record new ones. Also returns what went wrong with the commands."""
-    groups = [recording.read(Path(file)) for file in files]
-    problems = []
-    for target, (folder, command) in itertools.product(request.targets, request.commands):
-        made = recording.record(
-            [command], root=request.launch_root, cwd=folder, python=python, target=target, original=request.original
-        )
-        groups.append(made.launches)
-        problems += [describe(problem) for problem in (*made.problems, *made.cut_short)]
-    launches = list(recording.merge(*groups))
-    if request.recorded and launches:
-        recording.write(request.recorded, launches)
-    return launches, problems
-
-
-def describe(problem: recording.Problem) -> str:
-    ending = " | ".join(line.strip() for line in problem.output.strip().split("\n")[-_QUOTED_LINES:] if line.strip())
-    return f"Recording: '{problem.command}' {problem.reason}." + f" Its output ends: {ending}" * bool(ending)
 
 
 def _listed(names: set[str]) -> str:

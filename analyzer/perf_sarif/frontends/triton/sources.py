@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import ast
+import hashlib
 import importlib.util
 import os
 import re
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from msgspec import Struct
+
+from perf_sarif.engine.cache import digest
 from perf_sarif.model.findings import Location
 
 LARGEST_FILE = 5 * 1024 * 1024
@@ -39,6 +43,15 @@ class SourceFile:
     @property
     def text(self) -> str:
         return self._decoded[0]
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(repr(self._decoded).encode()).hexdigest()[:32]
+
+    @property
+    def is_unchanged(self) -> bool:
+        """Tell whether the file is still as it was read, since people go on editing during a long scan."""
+        return SourceFile(self.path, self.name)._decoded == self._decoded
 
     @cached_property
     def _parsed(self) -> tuple[ast.Module, str, int]:
@@ -80,9 +93,10 @@ class SourceFile:
     def words(self) -> frozenset[str]:
         return frozenset(re.findall(r"\w+", self.text))
 
-    @property
-    def is_unreadable(self) -> bool:
-        return bool(self._decoded[1])
+    @cached_property
+    def mentions_triton(self) -> bool:
+        """Tell whether it may hold kernels. One that can't be read may."""
+        return bool(self._decoded[1] or re.search(r"\b(?:triton|gluon|tl)\b", self.text))
 
     @cached_property
     def functions(self) -> dict[Function, ast.AST]:
@@ -108,6 +122,14 @@ def _functions(node: ast.AST, holder: ast.AST) -> Iterator[tuple[Function, ast.A
             yield from _functions(child, child if isinstance(child, (Function, ast.ClassDef)) else holder)
 
 
+class Lookups(Struct, frozen=True):
+    """What planning asked of the disk beyond the listed files, and the answers. Paths are relative to the root."""
+
+    digests: dict[str, str]
+    existing: dict[str, bool]
+    holding_python: dict[str, bool]
+
+
 class Project:
     def __init__(self, root: Path, paths: Sequence[Path], context: Sequence[Path]) -> None:
         """Kernels are looked for in `paths`, and their callers in `context` as well."""
@@ -117,20 +139,61 @@ class Project:
             self._top = self._top.parent
         self._files: dict[Path, SourceFile] = {}
         self._imports: dict[tuple[Path, str], Path | None] = {}
+        self._existing: dict[Path, bool] = {}
+        self._holding_python: dict[Path, bool] = {}
         self.scanned = [self.file(path) for path in paths]
         self.everything = [self.file(path) for path in sorted({*paths, *context})]
         packages = {path.parent for path in (*paths, *context) if path.name == "__init__.py"}
         self._import_roots = sorted({root / "src", root / "python", *({each.parent for each in packages} - packages)})
 
+    @property
+    def digest(self) -> str:
+        """Identify the listed files. The root's name counts, since it may be a package's."""
+        files = [(file.name, file.digest) for file in self.everything]
+        return digest(self.root.relative_to(self._top.parent).parts, [file.name for file in self.scanned], files)
+
+    def lookups(self, also_read: Iterable[Path]) -> Lookups:
+        unlisted = {*map(self.file, also_read), *self._files.values()} - set(self.everything)
+        return Lookups(
+            {file.name: file.digest for file in unlisted},
+            {self.name(path): answer for path, answer in self._existing.items()},
+            {self.name(path): answer for path, answer in self._holding_python.items()},
+        )
+
+    def confirms(self, lookups: Lookups) -> bool:
+        """Tell whether the disk still gives these answers."""
+
+        def at(name: str) -> Path:
+            return Path(os.path.normpath(f"{self.root}/{name}"))
+
+        return (
+            all(self.file(at(name)).digest == answer for name, answer in lookups.digests.items())
+            and all(at(name).exists() == answer for name, answer in lookups.existing.items())
+            and all(self._holds_python(at(name)) == answer for name, answer in lookups.holding_python.items())
+        )
+
+    def name(self, path: Path) -> str:
+        return os.path.relpath(path, self.root)
+
     def file(self, path: Path) -> SourceFile:
         if path not in self._files:
-            self._files[path] = SourceFile(path, os.path.relpath(path, self.root))
+            self._files[path] = SourceFile(path, self.name(path))
         return self._files[path]
+
+    def exists(self, path: Path) -> bool:
+        if path not in self._existing:
+            self._existing[path] = path.exists()
+        return self._existing[path]
+
+    def _holds_python(self, folder: Path) -> bool:
+        if folder not in self._holding_python:
+            self._holding_python[folder] = folder.is_dir() and any(folder.glob("**/*.py"))
+        return self._holding_python[folder]
 
     def module_at(self, stem: Path) -> Path | None:
         """Return the file, or the folder of a namespace package, for a path without its suffix."""
         candidates = (stem / "__init__.py", stem.with_name(f"{stem.name}.py"), stem)
-        return next((path for path in candidates if path.is_relative_to(self._top) and path.exists()), None)
+        return next((path for path in candidates if path.is_relative_to(self._top) and self.exists(path)), None)
 
     def find_import(self, dotted: str, importer: SourceFile) -> Path | None:
         """Resolve an absolute import as the project's own set-up most likely would."""
@@ -138,12 +201,10 @@ class Project:
         if key not in self._imports:
             parts = dotted.split(".")
             above = [folder for folder in importer.path.parents if folder.is_relative_to(self._top.parent)]
-            packages = [folder for folder in above if (folder / "__init__.py").exists()]
+            packages = [folder for folder in above if self.exists(folder / "__init__.py")]
             roots = [*(folder for folder in above if folder not in packages), *self._import_roots, *packages]
             found = [] if parts[0] in _NEVER_THE_PROJECTS else [self.module_at(each.joinpath(*parts)) for each in roots]
             files = [path for path in found if path and path.suffix == ".py"]
-            folders = (
-                [path for path in found if path and path.is_dir() and any(path.glob("**/*.py"))] if not files else []
-            )
+            folders = [] if files else [path for path in found if path and self._holds_python(path)]
             self._imports[key] = next(iter(files + folders), None)
         return self._imports[key]

@@ -1,10 +1,10 @@
 """Runs Triton's pipeline in two halves: source to TTGIR, which is cheap, and TTGIR to machine code."""
 
 import hashlib
-import importlib
 import math
 import os
 import re
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -12,37 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from triton._C.libtriton import ir
-from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource, make_backend
 from triton.compiler.errors import CompilationError
-from triton.runtime import driver
-from triton.runtime.jit import create_function_from_signature
 
-from .program import Program, unit_file
+from .binding import Refusal, bind
+from .program import unit_file
 
 _SNAPSHOT = "snapshot.ttgir"
 _FOREIGN_ASSEMBLY = {
     "hip": (re.compile(r'inline_asm "[^"]*\b[a-z]\w+\.\w+'), "it holds inline PTX"),
     "cuda": (re.compile(r'inline_asm "(?:\\0A|\s)*(?:[vs]|ds)_\w+'), "it holds inline AMDGCN"),
 }
-
-
-class Refusal(Exception):
-    """We stopped the compile; the compiler didn't."""
-
-    def __init__(self, kind: str, message: str) -> None:
-        super().__init__(message)
-        self.kind = kind
-
-
-@dataclass
-class _Driver:
-    """Answers `tl.target_info`, the one thing in a kernel that asks the driver."""
-
-    target: Any
-
-    def get_current_target(self) -> Any:
-        return self.target
 
 
 @dataclass
@@ -68,27 +47,8 @@ class Stages:
             return {"failure": _failure(error, job["units"]), "log": self._take_log()}
 
     def _lower(self, job: dict[str, Any]) -> dict[str, Any]:
-        target = GPUTarget(*job["target"])
-        driver.set_active(_Driver(target))
-        backend = make_backend(target)
-        program = Program(job["units"])
-        kernel = program.unit(0)
-        keywords = {name: program.decode(value) for name, value in job["arguments"].items()}
-        keywords.setdefault("debug", bool(kernel.debug))
-        binder = create_function_from_signature(kernel.signature, kernel.params, backend)
-        positional = [keywords.pop(name) for name in _positional_names(kernel)]
-        rest = keywords.pop(_rest_name(kernel), ())
-        bound, specialization, given_options = binder(*positional, *rest, **keywords)
-        for name in job["positional"]:  # a parameter called num_warps is also the option only if passed by keyword
-            keywords.pop(name, None)
-        known_options = vars(backend.parse_options({}))
-        for name in given_options.keys() - known_options.keys():
-            raise Refusal("foreign", f"its launch passes {name}, which this back end rejects")
-        options, signature, constants, attributes = kernel._pack_args(
-            backend, keywords, bound, specialization, given_options
-        )
-        source = _source_type(kernel)(kernel, signature, constants, attributes)
-
+        bound = bind(job)
+        source, backend, options, target = bound.source, bound.backend, bound.options, bound.backend.target
         context = ir.context()
         ir.load_dialects(context)
         backend.load_dialects(context)
@@ -109,7 +69,7 @@ class Stages:
 
         self._last = _Lowered(job, module, context, metadata, stages)
         # num_stages has done its work by now, so configs that differ in nothing else can share the second half.
-        later_options = {name: value for name, value in given_options.items() if name != "num_stages"}
+        later_options = {name: value for name, value in bound.given_options.items() if name != "num_stages"}
         return {
             "ttgir": module.str(),
             "digest": hashlib.sha256(repr((bare, sorted(later_options.items()))).encode()).hexdigest(),
@@ -117,7 +77,7 @@ class Stages:
             "stages": options.num_stages,
             "debug": bool(options.debug),
             "assembler_options": getattr(options, "ptx_options", None) or "",
-            "unspecialized": _unspecialized(kernel),
+            "unspecialized": _unspecialized(source.fn),
             "log": self._take_log(),
         }
 
@@ -164,22 +124,6 @@ class Stages:
         return text
 
 
-def _source_type(kernel: Any) -> Any:
-    if kernel.is_gluon():
-        return importlib.import_module("triton.experimental.gluon._runtime").GluonASTSource
-    return ASTSource
-
-
-def _rest_name(kernel: Any) -> str:
-    return next((p.name for p in kernel.signature.parameters.values() if p.kind is p.VAR_POSITIONAL), "")
-
-
-def _positional_names(kernel: Any) -> list[str]:
-    """Name the parameters before `*args`, which can't be passed by keyword beside it."""
-    rest = _rest_name(kernel)
-    return list(kernel.arg_names[: kernel.arg_names.index(rest)]) if rest else []
-
-
 def _unspecialized(kernel: Any) -> dict[str, str]:
     """Say for each parameter what, in the kernel's head, limits what the binder may tell the compiler."""
     reasons = {}
@@ -223,4 +167,8 @@ def _failure(error: BaseException, units: list[dict[str, Any]]) -> dict[str, Any
             break
         root = root.__cause__
     message = (root.error_message or "") if isinstance(root, CompilationError) else str(root)
-    return {"kind": getattr(root, "kind", type(root).__name__), "message": message, "places": places}
+    kind = getattr(root, "kind", type(root).__name__)
+    # Triton words a killed assembler as it does a rejection.
+    if isinstance(ended := root.__context__, subprocess.CalledProcessError) and ended.returncode < 0:
+        kind, message = "killed", f"{Path(ended.cmd[0]).name} was ended by {signal.Signals(-ended.returncode).name}"
+    return {"kind": kind, "message": message, "places": places}
