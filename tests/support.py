@@ -111,3 +111,14 @@ class Workspace:
         finally:
             frontend.close()
         return {job.name: job.planned for job in plan.tasks}
+
+
+def mangled(text, chance):
+    """Drop, cut, shuffle or replace three lines."""
+    lines = text.split("\n")
+    for _ in range(3):
+        at = chance.randrange(len(lines))
+        words = lines[at].split(" ")
+        chance.shuffle(words)
+        lines[at] = chance.choice(["", lines[at][: len(lines[at]) // 2], " ".join(words), chance.choice(lines)])
+    return "\n".join(lines)

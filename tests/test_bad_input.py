@@ -1,29 +1,10 @@
-import functools
 import os
-import signal
-import subprocess
-import sys
 import time
 
-import psutil
 import pytest
 
+from repository import commit, git
 from support import COPY, HIDDEN_STRIDE, IMPORTS
-
-
-def with_compile_time_call(statement):
-    """Triton evaluates a constexpr function inside the compiler's process."""
-    return f"""
-    @triton.constexpr_function
-    def misbehave():
-        import os, time
-        {statement}
-
-    @triton.jit
-    def bad(x_ptr):
-        misbehave()
-        tl.store(x_ptr, 1.0)
-    """
 
 
 def test_a_file_that_does_not_parse_is_one_entry(workspace):
@@ -75,40 +56,6 @@ def test_too_many_warps_for_one_vendor_is_an_error_there(workspace):
 
 
 @pytest.mark.parametrize(
-    ("statement", "cause"),
-    [
-        ("os.abort()", "was ended by SIGABRT"),
-        ("os.kill(os.getpid(), 9)", "was ended by SIGKILL"),
-        ("time.sleep(600)", "took more than 8 s"),
-        ("held = b'x' * 2**30; time.sleep(600)", "needed more than 0.8 GB"),
-    ],
-)
-def test_a_compiler_that_aborts_or_hangs_costs_one_kernel(workspace, statement, cause):
-    workspace.kernels(with_compile_time_call(statement), COPY)
-    workspace.write("perf-sarif.toml", "worker-memory = 0.8")
-    result = workspace.scan("--timeout", 8, "--jobs", 1)
-    assert result.statuses == {"bad": "failed", "copy": "analyzed"}
-    assert cause in result.only("kernel-not-analyzed").message
-
-
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_ends_the_compilers_too(workspace, ending):
-    started = workspace.root.parent / "started"
-    workspace.kernels(with_compile_time_call(f"os.mkdir({str(started)!r}); time.sleep(600)"))
-    command = [sys.executable, "-m", "perf_sarif", "scan", "--arch", "sm_90"]
-    # A shell starts background jobs with SIGINT ignored, and this test may be in one.
-    listen = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=listen) as scan:
-        while not started.exists() and scan.poll() is None:
-            time.sleep(0.1)
-        workers = psutil.Process(scan.pid).children(recursive=True)
-        scan.send_signal(ending)
-        assert (scan.wait(30), "Traceback" in scan.stderr.read()) == (130, False)
-    assert workers
-    assert psutil.wait_procs(workers, timeout=10)[1] == []
-
-
-@pytest.mark.parametrize(
     "save",
     [
         lambda text: text.replace("\n", "\r\n").encode(),
@@ -149,3 +96,45 @@ def test_a_none_that_we_may_have_misread_is_no_error(workspace):
     )
     result = workspace.scan()
     assert (result.code, result.findings("compile-failure")) == (0, [])
+
+
+def test_symlink_loops_and_submodules_give_each_kernel_once(workspace):
+    library = workspace.root.parent / "library"
+    library.mkdir()
+    (library / "ops.py").write_text(IMPORTS + HIDDEN_STRIDE)
+    commit(library)
+    workspace.kernels(COPY, name="src/ops.py")
+    for link, target in [("src/up", ".."), ("src/itself", "itself"), ("twin.py", "src/ops.py"), ("gone.py", "no.py")]:
+        (workspace.root / link).symlink_to(target)
+    commit(workspace.root)
+    git(workspace.root, "submodule", "add", library, "vendor/library")
+    result = workspace.scan()
+    assert [each.path for each in result.scan.kernels] == ["src/ops.py", "vendor/library/ops.py"]
+    assert result.only("unvectorized-access").path == "vendor/library/ops.py"
+
+
+TUNED = "\n@triton.autotune([triton.Config({{'BLOCK': 64}}, maxnreg=n) for n in range({})], key=[])" + COPY
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        (COPY + "# padding\n" * 600_000, "it is larger than 5 MB"),
+        (COPY + "x = " + "(" * 300 + ")" * 300, "too many nested parentheses"),
+        (COPY + "".join(" " * depth + "if x:\n" for depth in range(120)), "too many levels of indentation"),
+        (COPY.replace("tl.program_id(0)", "n" + " + n" * 900), "nested more than 300 deep"),
+        (COPY.replace("tl.program_id(0)", "n" + " + n" * 3000), "nested more than 300 deep"),
+        (COPY + "x = 1" + " + 1" * 50_000, "can't parse it (maximum recursion depth"),
+        (TUNED.format(2049), "it has 2,049 autotune configs, and the limit is 2,048"),
+    ],
+    ids=["size", "brackets", "blocks", "long sum", "longer sum", "endless sum", "configs"],
+)
+def test_input_past_a_limit_is_refused_and_the_rest_is_scanned(workspace, source, cause):
+    workspace.kernels(source, name="huge.py")
+    workspace.kernels(HIDDEN_STRIDE)
+    started = time.process_time()
+    result = workspace.scan()
+    finding = result.only("kernel-not-analyzed")
+    assert (finding.path, result.statuses["gather"]) == ("huge.py", "analyzed")
+    assert cause in finding.message
+    assert time.process_time() - started < 30

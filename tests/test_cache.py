@@ -1,9 +1,14 @@
 import os
+import re
 import subprocess
 import sys
 
+import pytest
+
 from perf_sarif.engine.cache import Cache
-from support import COPY, HIDDEN_STRIDE
+from perf_sarif.engine.workers import WorkerPool
+from perf_sarif.frontends.triton.survey import Survey
+from support import COPY, HIDDEN_STRIDE, IMPORTS, MATMUL
 
 CALLER = """
 from helper import scaled
@@ -70,3 +75,67 @@ def test_the_main_process_imports_neither_triton_nor_torch(workspace):
     code = "import sys; from perf_sarif.cli import run; print(run(['scan']), {'triton', 'torch'} & set(sys.modules))"
     output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert output.splitlines()[-1] == "0 set()"
+
+
+def test_an_unchanged_project_is_neither_planned_nor_given_to_triton(workspace, monkeypatch):
+    workspace.kernels(HIDDEN_STRIDE, COPY)
+    cold = scan(workspace)
+    monkeypatch.delattr(Survey, "plan")
+    monkeypatch.delattr(WorkerPool, "ask")
+    warm = scan(workspace)
+    assert (warm.scan.kernels, warm.scan.findings) == (cold.scan.kernels, cold.scan.findings)
+    assert warm.scan.stats.cached == cold.scan.stats.variants
+
+
+SIZED = HIDDEN_STRIDE.replace("BLOCK=1024", "BLOCK=SIZE") + "from built.sizes import SIZE\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("built/sizes.py", "SIZE = 2048"),
+        ("built/sizes/__init__.py", "SIZE = 2048"),
+        ("more.py", IMPORTS + COPY),
+        ("ops.py", IMPORTS + SIZED.replace("* stride)", "* stride)  # perf-sarif: ignore[unvectorized-access] rare")),
+        ("perf-sarif.toml", "budget.registers = 8"),
+        ("perf-sarif.toml", "rules.unvectorized-access = 'off'"),
+        ("perf-sarif.toml", "triton.dtypes = ['float32']"),
+    ],
+    ids=["ignored import", "shadowed import", "new file", "comment", "budget", "level", "dtypes"],
+)
+def test_no_change_is_hidden_by_the_cache(workspace, name, text):
+    workspace.kernels(SIZED)
+    workspace.write(".gitignore", "built/")
+    workspace.write("built/sizes.py", "SIZE = 1024")
+    before = workspace.scan().scan
+    workspace.write(name, text)
+    recalled, fresh = workspace.scan().scan, workspace.scan("--no-cache").scan
+    assert (recalled.kernels, recalled.findings) == (fresh.kernels, fresh.findings) != (before.kernels, before.findings)
+
+
+def test_an_entry_in_anothers_place_is_a_miss(tmp_path):
+    cache = Cache(tmp_path)
+    cache.put("aa", "first")
+    cache.put("bb", "second")
+    next(tmp_path.glob("*/*/aa")).replace(next(tmp_path.glob("*/*/bb")))
+    assert cache.get("bb", str) is None
+
+
+def test_reports_are_the_same_bytes_for_any_jobs_and_cache_state_also_from_scans_at_once(workspace):
+    workspace.kernels(HIDDEN_STRIDE, COPY, MATMUL)
+    workspace.write("fill.cu", "__global__ void fill(float* x) { x[threadIdx.x * 32] *= 0.3; }")
+    folder, suffixes = workspace.root.parent, ("sarif", "json", "md", "html")
+
+    def start(run):
+        outputs = [word for suffix in suffixes for word in ("-o", folder / f"{run}.{suffix}")]
+        flags = ["--min-level", "note", "--jobs", str(run), "--cache-dir", folder / "cache", *outputs]
+        environment = os.environ | {"PYTHONHASHSEED": str(run)}
+        return subprocess.Popen([sys.executable, "-m", "perf_sarif", "scan", *flags], env=environment)
+
+    codes = [each.wait() for each in [start(1), start(2)]] + [start(3).wait()]
+    for entry in sorted(folder.glob("cache/*/*/*"))[::2]:
+        entry.unlink()
+    assert [*codes, start(4).wait()] == [0] * 4
+    counters = rb'"(compiled|cached|seconds)": ?[\d.]+|\d+ cached, in [\d.]+ s'
+    for suffix in suffixes:
+        assert len({re.sub(counters, b"", path.read_bytes()) for path in folder.glob(f"?.{suffix}")}) == 1, suffix

@@ -13,6 +13,7 @@ from perf_sarif.evidence.ttgir import UnreadableOutput
 from perf_sarif.frontends.cuda.constants import Scope
 from perf_sarif.targets import TARGETS
 from perf_sarif.tree import Tree
+from support import mangled
 
 KERNEL = """
 __global__ void __launch_bounds__(128) mix(const float* x, const int* keys, float* y, int n) {
@@ -23,16 +24,6 @@ __global__ void __launch_bounds__(128) mix(const float* x, const int* keys, floa
   y[threadIdx.x] = tile[1][threadIdx.x / 4];
 }
 """
-
-
-def mangled(text, chance):
-    lines = text.split("\n")
-    for _ in range(3):
-        at = chance.randrange(len(lines))
-        words = lines[at].split(" ")
-        chance.shuffle(words)
-        lines[at] = chance.choice(["", lines[at][: len(lines[at]) // 2], " ".join(words), chance.choice(lines)])
-    return "\n".join(lines)
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ class Watch:
         if time.monotonic() > self._deadline:
             raise WorkerLost(f"took more than {self._timeout:g} s", "", timed_out=True)
         if resident_bytes(self._process) > self._most_bytes:
-            raise OutOfMemory(f"needed more than {self._most_bytes / 1e9:.1f} GB", "", timed_out=False)
+            raise OutOfMemory(f"needed more than {self._most_bytes / 1e9:.3g} GB", "", timed_out=False)
 
 
 class _Worker:

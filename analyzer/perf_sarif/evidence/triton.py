@@ -20,6 +20,13 @@ _WHOLE_KERNEL = Op((), "tt.func")
 def read_evidence(
     lowered: Lowered, assembled: Assembled | None, target: Target, launch: Mapping[str, int], *, hand_scheduled: bool
 ) -> Evidence:
+    with ttgir.reading():
+        return _read(lowered, assembled, target, launch, hand_scheduled)
+
+
+def _read(
+    lowered: Lowered, assembled: Assembled | None, target: Target, launch: Mapping[str, int], hand_scheduled: bool
+) -> Evidence:
     module = ttgir.Module(lowered.ttgir)
     remarks = list(diagnostics.read_diagnostics(lowered.log, lambda frames: _op_at(module, frames), backend=False))
     by_op: dict[ttgir.Op, list[assembly.Instruction]] = defaultdict(list)

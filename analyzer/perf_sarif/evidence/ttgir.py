@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
@@ -25,6 +26,16 @@ _UNIT_FILE = re.compile(r"unit-\d+\.py")
 
 class UnreadableOutput(Exception):
     """The compiler printed something that our readers don't know."""
+
+
+@contextmanager
+def reading(*also: type[Exception]) -> Iterator[None]:
+    """Let output that trips a reader cost one compile, and not the scan."""
+    trips = (LookupError, ValueError, TypeError, ArithmeticError, RecursionError, *also)
+    try:
+        yield
+    except trips as error:
+        raise UnreadableOutput(f"the compiler's output ({error!r})") from error
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from perf_sarif.evidence.native.accesses import read_accesses
 from perf_sarif.evidence.native.doubles import has_double_data, read_double_ops
 from perf_sarif.evidence.native.machine import MachineKernel
 from perf_sarif.evidence.native.outputs import BlockShape, Built, CompiledKernel, Source
-from perf_sarif.evidence.ttgir import UnreadableOutput
+from perf_sarif.evidence.ttgir import reading
 from perf_sarif.model.evidence import Dot, Evidence, Frame, LocalTraffic, MatrixUnit, Op, Resources
 from perf_sarif.occupancy import occupancy
 from perf_sarif.targets import Target
@@ -31,10 +31,8 @@ _SHAPE = re.compile(r"\.m?(\d+)[nx](\d+)[kx](\d+)")
 
 def read_kernels(built: Built, target: Target, language: str, source: Source) -> Iterator[CompiledKernel]:
     """Yield the kernels that hold any of the project's code."""
-    try:
+    with reading(yaml.YAMLError):
         yield from _read(built, target, language, source)
-    except (LookupError, ValueError, TypeError, OverflowError, RecursionError, yaml.YAMLError) as error:
-        raise UnreadableOutput(f"the compiler's output ({error!r})") from error
 
 
 def _read(built: Built, target: Target, language: str, source: Source) -> Iterator[CompiledKernel]:

@@ -13,6 +13,7 @@ _MISSING = re.compile(
 )
 _ERROR = re.compile(r"(?m)^(\S[^\n]*?)(?:\((\d+)\)|:(\d+)(?::\d+)?): (?:fatal |catastrophic )?error[ #\w-]*: (.*)")
 _UNPLACED = re.compile(r"(?m)^(\S+).*?(?:error|fatal)\s*: (.*)")
+_KILLED = re.compile(r"(?m)^(?:Killed|Aborted|Segmentation fault)|died due to signal \d+")  # one of nvcc's steps
 _SYNTAX = re.compile(r"expected (?:an? )?(?:['\"][;)(}\]]|expression)")
 _PROVIDERS = (
     (r"(?:torch|ATen|c10|pybind11)/", "Install the project's PyTorch, and name its interpreter with --python."),
@@ -52,6 +53,8 @@ def explain(log: str, path: str, owns: Callable[[str], bool], *, has_exact_flags
         return Failure("unanalyzed", f"{path} needs {header}, which wasn't found", next(remedies, general))
     if re.search(r"(?:gcc|g\+\+): No such file|Failed to preprocess host compiler", log):
         return Failure("unanalyzed", "nvcc found no host compiler", "Install g++.")
+    if killed := _KILLED.search(log):
+        return explain_loss(WorkerLost(f"crashed ({killed[0]})", log, timed_out=False))
     if error := _ERROR.search(log):
         frame, message = Frame(posixpath.normpath(error[1]), int(error[2] or error[3]), 0), error[4].rstrip(".")
         if owns(frame.file) and (has_exact_flags or _SYNTAX.match(message)):

@@ -89,6 +89,10 @@ class TritonJob:
         code = digest(launch.bundle.units, launch.positional)
         return tuple(digest(code, config)[:12] for config in launch.configs)
 
+    def request(self, launch: int, config: int) -> dict[str, Any]:
+        """Return all that the worker needs to compile a variant."""
+        return self._request(self._launches[launch], config)
+
     def _request(self, launch: PackedLaunch, config: int) -> dict[str, Any]:
         has_guessed_tiles = any(
             type(launch.configs[config].get(name)) is int for name in launch.guessed & launch.constexprs
@@ -186,7 +190,7 @@ class TritonJob:
         return [each for each in found if each] or [self.head]
 
     def listings(self, launch: int, config: int, place: Location, *, backend: bool) -> Sequence[Listing]:
-        request = self._request(self._launches[launch], config)
+        request = self.request(launch, config)
         try:
             lowered = self.compiler.lower(request)[0]
             if isinstance(lowered, Rejected):

@@ -17,7 +17,7 @@ from perf_sarif.frontends.triton.failures import DECLARE
 from perf_sarif.frontends.triton.inference.hosts import find_hosts
 from perf_sarif.frontends.triton.inference.modules import Evaluator
 from perf_sarif.frontends.triton.inference.search import Search
-from perf_sarif.frontends.triton.inference.syntax import mentioned_names
+from perf_sarif.frontends.triton.inference.syntax import depth, mentioned_names
 from perf_sarif.frontends.triton.inference.world import Assumptions
 from perf_sarif.frontends.triton.job import TritonJob, head_lines
 from perf_sarif.frontends.triton.launches import PackedLaunch
@@ -26,6 +26,9 @@ from perf_sarif.frontends.triton.recorded import Recordings
 from perf_sarif.frontends.triton.sources import Project, SourceFile
 from perf_sarif.model.plan import Failure
 from perf_sarif.targets import Target
+
+MOST_CONFIGS = 2048
+DEEPEST_KERNEL = 300  # about where Triton's own front end runs out of stack
 
 # The evaluator nests a dozen of Python's frames for each of the project's.
 _RECURSION_LIMIT = 4000
@@ -88,10 +91,11 @@ class Survey:
                 planned = Failure("foreign", reason)
             elif not is_asked_for and entry.node not in search.found and search.is_excluded(entry):
                 planned = Failure("foreign", "a guard in the host code excludes it")
+            elif depth(entry.node) > DEEPEST_KERNEL:
+                cause = f"its code is nested more than {DEEPEST_KERNEL} deep"
+                planned = Failure("unanalyzed", cause, "Split its longest expression.")
             else:
-                planned = planner.plan(entry, recorded) or Failure(
-                    "unanalyzed", "its launch can't be worked out from the source", DECLARE
-                )
+                planned = _unless_refused(planner.plan(entry, recorded))
             head, lines = entry.file.locate(entry.node, entry.name), head_lines(entry.node)
             yield TritonJob(entry.name, entry.file, head, lines, run.target, self._compiler, self._cache, planned)
 
@@ -113,3 +117,12 @@ class Survey:
         if idle and is_whole_project:
             examples = ", ".join(f"{each.name} in {each.file.name}" for each in idle[:2])
             yield f"Jit helpers that no kernel calls by name weren't compiled: {len(idle)}, such as {examples}."
+
+
+def _unless_refused(launches: list[PackedLaunch]) -> list[PackedLaunch] | Failure:
+    if not launches:
+        return Failure("unanalyzed", "its launch can't be worked out from the source", DECLARE)
+    if (count := max(len(each.configs) for each in launches)) > MOST_CONFIGS:
+        remedy = "Prune them, or fix some of the tuned values under [[triton.launch]] in the config."
+        return Failure("unanalyzed", f"it has {count:,} autotune configs, and the limit is {MOST_CONFIGS:,}", remedy)
+    return launches

@@ -33,8 +33,6 @@ from perf_sarif.frontends.triton.inference.values import (
 from perf_sarif.frontends.triton.inference.world import looks_numeric, scalar_kind, size_kind
 from perf_sarif.frontends.triton.usage import Usage
 
-MOST_CONFIGS = 2048
-
 _OPTION_GUESSES = {"num_stages": (3, 2), "num_ctas": (1,)}
 
 Values = dict[str, Any]
@@ -59,7 +57,7 @@ class Completion:
             elif type(layer) is Autotune:
                 tuned = [each | declared for values in variants for each in self._tune(layer, values)]
                 is_open |= not tuned
-                variants = tuned[:MOST_CONFIGS] or variants
+                variants = tuned or variants
         missing = [each.arg for each in self.kernel.function.parameters] + ["num_warps"] * (is_open or not given)
         for values in variants:
             for name in missing:

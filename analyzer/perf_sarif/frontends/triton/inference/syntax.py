@@ -19,6 +19,13 @@ def all_nodes(node: ast.AST) -> dict[ast.AST, None]:
     return dict.fromkeys(ast.walk(node))
 
 
+def depth(node: ast.AST) -> int:
+    level, count = [node], 0
+    while level:
+        level, count = [child for each in level for child in ast.iter_child_nodes(each)], count + 1
+    return count
+
+
 def last_name(node: ast.AST) -> str:
     """Return `c` for `a.b.c`, `c` or `a.c(...)`."""
     if isinstance(node, ast.Call):
