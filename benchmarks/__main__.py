@@ -6,7 +6,8 @@ from benchmarks.fixes import fixes
 from benchmarks.native import native
 from benchmarks.recorded import recorded
 from benchmarks.regressions import regressions
+from benchmarks.speed import speed
 
-click.Group(commands=[scan, diff, sample, edits, recorded, regressions, native, fixes])(
+click.Group(commands=[scan, diff, sample, edits, recorded, regressions, native, fixes, speed])(
     prog_name="python -m benchmarks"
 )

@@ -12,6 +12,7 @@ import msgspec
 import psutil
 
 from benchmarks.packages import FOLDER
+from perf_sarif.engine.limits import resident_bytes
 from perf_sarif.model.scan import Scan
 
 CACHE = FOLDER / "cache"
@@ -24,25 +25,27 @@ class Cost:
     seconds: float
     cpu_seconds: float
     peak_bytes: int  # of all its processes together
+    main_bytes: int
 
     def __str__(self) -> str:
         return f"{self.seconds:.0f} s, {self.cpu_seconds:.0f} s of CPU, {self.peak_bytes / 1e9:.1f} GB at the peak"
 
 
 def perf_sarif(*arguments: object, cwd: Path) -> Cost:
-    started, before, peak = time.monotonic(), os.times(), 0
+    started, before, peak, main_peak = time.monotonic(), os.times(), 0, 0
     command = [sys.executable, "-m", "perf_sarif", *map(str, arguments)]
     with subprocess.Popen(command, cwd=cwd, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             with contextlib.suppress(psutil.NoSuchProcess):
-                main = psutil.Process(process.pid)
-                peak = max(peak, sum(each.memory_info().rss for each in (main, *main.children(recursive=True))))
-            time.sleep(_SAMPLE_SECONDS)
+                main_peak = max(main_peak, psutil.Process(process.pid).memory_info().rss)
+            peak = max(peak, resident_bytes(process.pid))
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(_SAMPLE_SECONDS)
     if process.returncode not in (0, 1):
         sys.exit(f"perf-sarif {arguments[0]} exited with {process.returncode}")
     after = os.times()
     cpu = after.children_user + after.children_system - before.children_user - before.children_system
-    return Cost(time.monotonic() - started, cpu, peak)
+    return Cost(time.monotonic() - started, cpu, peak, main_peak)
 
 
 def scan(*arguments: object, cwd: Path, output: Path) -> tuple[Scan, Cost]:
