@@ -31,7 +31,7 @@ class UnreadableOutput(Exception):
 @contextmanager
 def reading(*also: type[Exception]) -> Iterator[None]:
     """Let output that trips a reader cost one compile, and not the scan."""
-    trips = (LookupError, ValueError, TypeError, ArithmeticError, RecursionError, *also)
+    trips: tuple[type[Exception], ...] = (LookupError, ValueError, TypeError, ArithmeticError, RecursionError, *also)
     try:
         yield
     except trips as error:
