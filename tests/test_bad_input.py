@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import time
 
 import pytest
@@ -138,3 +140,25 @@ def test_input_past_a_limit_is_refused_and_the_rest_is_scanned(workspace, source
     assert (finding.path, result.statuses["gather"]) == ("huge.py", "analyzed")
     assert cause in finding.message
     assert time.process_time() - started < 30
+
+
+@pytest.mark.parametrize(
+    ("name", "notice"),
+    [
+        ("OPS.PY", "OPS.PY wasn't analysed, since its compiler takes only .py."),
+        (os.fsdecode(b"caf\xe9/ops.py"), "caf\\xe9/ops.py wasn't analysed, since its name isn't UTF-8."),
+    ],
+    ids=["capitals", "latin-1"],
+)
+def test_a_file_whose_name_rules_it_out_is_mentioned(workspace, name, notice):
+    workspace.kernels(COPY)
+    workspace.kernels(HIDDEN_STRIDE, name=name)
+    result = workspace.scan()
+    assert (result.statuses, result.scan.notices) == ({"copy": "analyzed"}, (notice,))
+
+
+def test_an_ascii_locale_gets_the_finding_too(workspace):
+    workspace.kernels(HIDDEN_STRIDE.replace("* stride)", "* stride)  # größe"))
+    environment = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    scan = subprocess.run([sys.executable, "-m", "perf_sarif", "scan"], capture_output=True, env=environment)
+    assert (scan.returncode, rb"stride)  # gr\xf6\xdfe" in scan.stdout) == (0, True)

@@ -1,6 +1,7 @@
 """Finds the project's root and files, and writes files whole or not at all."""
 
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator, Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 _NEVER_SOURCE = {".git", ".hg", "__pycache__", "node_modules"}
+_KERNEL_SUFFIXES = {".py", ".cu", ".cuh", ".hip", ".c", ".cc", ".cpp", ".cxx"}
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 _Ignores = list[tuple[Path, GitIgnoreSpec]]
@@ -34,6 +36,18 @@ def find_files(root: Path, paths: Sequence[Path], include: Sequence[str], exclud
         for file, name in relative.items()
         if (not include or included.match_file(name)) and not excluded.match_file(name)
     )
+
+
+def misnamed(root: Path, files: Sequence[Path]) -> dict[Path, str]:
+    """Word a notice for each source file whose name keeps it from being compiled or reported."""
+    notices = {}
+    for file in (each for each in files if each.suffix.lower() in _KERNEL_SUFFIXES):
+        shown = bytes(file.relative_to(root)).decode(errors="backslashreplace")
+        if file.suffix not in _KERNEL_SUFFIXES and file.suffix != ".C":
+            notices[file] = f"{shown} wasn't analysed, since its compiler takes only {file.suffix.lower()}."
+        elif re.search("[\udc80-\udcff]", str(file.relative_to(root))):
+            notices[file] = f"{shown} wasn't analysed, since its name isn't UTF-8."
+    return notices
 
 
 def _ignore_file(folder: Path) -> _Ignores:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from perf_sarif import __version__
 from perf_sarif.config import Config
 from perf_sarif.engine.cache import Cache
-from perf_sarif.files import find_files
+from perf_sarif.files import find_files, misnamed
 from perf_sarif.frontends.protocol import Request
 from perf_sarif.frontends.registry import FRONTENDS
 from perf_sarif.model.plan import Failure, Job, Launch, Plan
@@ -52,6 +52,8 @@ class Tree:
         files = find_files(root, [path for path in self.paths if path.exists()], config.include, config.exclude)
         is_repository = any((each / ".git").exists() for each in (root, self.original) if each)
         context = find_files(root, [root], (), config.exclude) if is_repository and not is_whole else []
+        notices = misnamed(root, files)
+        files, context = (sorted(set(each) - misnamed(root, each).keys()) for each in (files, context))
         # The settings may name kernels that a base doesn't have yet.
         is_whole &= not self.original
         request = Request(root, files, self._targets, is_whole, context, self.commands, self.original, self.recorded)
@@ -59,7 +61,7 @@ class Tree:
         return Plan(
             [task for plan in plans for task in plan.tasks],
             {"perf-sarif": __version__, **{name: version for plan in plans for name, version in plan.tools.items()}},
-            [notice for plan in plans for notice in plan.notices],
+            [*notices.values(), *(notice for plan in plans for notice in plan.notices)],
         )
 
     def grade(

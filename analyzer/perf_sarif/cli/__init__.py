@@ -1,5 +1,6 @@
 """The command line: arguments in, exit code out."""
 
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -53,5 +54,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a character of the user's source
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the compilers end with us
     sys.exit(run(sys.argv[1:]))
