@@ -162,3 +162,18 @@ def test_an_ascii_locale_gets_the_finding_too(workspace):
     environment = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     scan = subprocess.run([sys.executable, "-m", "perf_sarif", "scan"], capture_output=True, env=environment)
     assert (scan.returncode, rb"stride)  # gr\xf6\xdfe" in scan.stdout) == (0, True)
+
+
+def test_a_kernel_that_needs_an_optional_package_is_no_error(workspace):
+    fallback = "try:\n    import triton.vendor_extras as extras\nexcept ImportError:\n    extras = None\n"
+    workspace.kernels(fallback, COPY.replace("tl.program_id(0)", "extras.block_id()"), HIDDEN_STRIDE)
+    result = workspace.scan()
+    assert result.code == 0
+    assert "extras comes from an optional package" in result.only("kernel-not-analyzed").message
+
+
+def test_a_message_has_no_address_that_differs_between_runs(workspace):
+    helpers = "def plain():\n    return 0\n@triton.jit\ndef first():\n    return plain()\n"
+    workspace.kernels(helpers, COPY.replace("tl.program_id(0)", "first()"))
+    (finding,) = workspace.scan().findings()
+    assert "<function plain>" in finding.message

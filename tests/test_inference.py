@@ -345,3 +345,20 @@ def test_a_fallback_for_odd_widths_does_not_stand_for_the_usual_launch(workspace
         """,
     )
     assert workspace.plan()["copy"][0].configs[0]["BLOCK"] == 4096
+
+
+def test_every_rank_in_one_assertion_is_believed(workspace):
+    workspace.kernels(
+        COPY,
+        """
+        def run(a, b):
+            assert a.ndim == 1 and b.ndim == 1
+            copy[(1,)](a, b, a.stride()[0] + b.stride()[0], BLOCK=64)
+        """,
+    )
+    assert values(first(workspace))["n"] == 2
+
+
+def test_a_launch_for_all_but_bfloat16_gets_the_other_16_bit_type(workspace):
+    workspace.kernels(COPY, "def run(x, y):\n    if x.dtype != torch.bfloat16:\n        copy[(1,)](x, y, 8, BLOCK=8)\n")
+    assert values(first(workspace)) == {"x_ptr": "float16", "y_ptr": "float16", "n": 8, "BLOCK": 8}

@@ -181,6 +181,8 @@ class Packer:
         is_open = type(value) is Constexpr and type(settled(value.value)) is Unknown
         if is_open or type(value) is Unknown or (type(value) is External and "." in value.path):
             self.bundle.unresolved[name] = getattr(value, "path", "")
+        if bare(value) is None and any(paths):  # what a project leaves in place of an import that failed
+            self.bundle.unresolved[name] = "an optional package"
         if type(value) is not Unknown:
             return self.pack(value, paths)
         # A maths library that the project picks at run time is, on our GPUs, Triton's own.

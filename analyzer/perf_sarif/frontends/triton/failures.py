@@ -29,7 +29,8 @@ _LONGEST_MESSAGE = 300
 def _first_sentence(text: str) -> str:
     line = next((line.strip() for line in text.split("\n") if line.strip()), "")
     line = re.sub(r"""^\w+Error\((["'])(.*)\1\)$""", r"\2", line)
-    return re.sub(r"<[\w.]+ object at 0x\w+>", "...", line)[:_LONGEST_MESSAGE].rstrip(".")
+    # An object's address differs from run to run.
+    return re.sub(r"<[\w.]+ object>", "...", re.sub(r" at 0x\w+>", ">", line))[:_LONGEST_MESSAGE].rstrip(".")
 
 
 def _cause(rejected: Rejected) -> tuple[str, list[Frame]]:

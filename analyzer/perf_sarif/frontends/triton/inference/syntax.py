@@ -84,6 +84,16 @@ def _tensor_asked(node: ast.AST, *attributes: str) -> str:
     return ""
 
 
+def _asserted_ranks(test: ast.expr) -> Iterator[tuple[str, int]]:
+    if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And):
+        for part in test.values:
+            yield from _asserted_ranks(part)
+    elif isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.Eq):
+        name, rank = _tensor_asked(test.left, "ndim", "dim"), _literal(test.comparators[0])
+        if name and rank:
+            yield name, rank
+
+
 @cache
 def rank_hints(function: ast.AST) -> tuple[dict[str, int], dict[str, int]]:
     """Return the ranks that a function states for its tensors, and the least ranks that its indexing implies."""
@@ -94,10 +104,8 @@ def rank_hints(function: ast.AST) -> tuple[dict[str, int], dict[str, int]]:
             is_open = any(isinstance(each, ast.Starred) for each in target.elts)
             if (name := _tensor_asked(node.value, "shape", "size", "stride")) and not is_open:
                 exact.setdefault(name, len(target.elts))
-        elif isinstance(node, ast.Assert) and isinstance(test := node.test, ast.Compare):
-            name, rank = _tensor_asked(test.left, "ndim", "dim"), _literal(test.comparators[0])
-            if name and rank and isinstance(test.ops[0], ast.Eq):
-                exact.setdefault(name, rank)
+        elif isinstance(node, ast.Assert):
+            exact = dict(_asserted_ranks(node.test)) | exact
         elif isinstance(node, (ast.Subscript, ast.Call)):
             asked, key = (node.value, node.slice) if isinstance(node, ast.Subscript) else (node, (*node.args, node)[0])
             if (name := _tensor_asked(asked, "shape", "size", "stride")) and (index := _literal(key)) is not None:

@@ -115,9 +115,10 @@ class World:
     def dtype(self, name: str = "") -> Any:
         if pinned := dict(self.assumptions.pinned).get("dtype"):
             return Dtype(pinned)
-        return self.choose(
-            Cause("dtype", name or "dtype"), [Dtype(each) for each in ("bfloat16", "float32", "float16")]
-        )
+        # No model mixes the two 16-bit types.
+        is_half = any(value == Dtype("float16") for _, value in self.assumptions.overrides)
+        dtypes = [Dtype(each) for each in ("bfloat16", "float16", "float32")]
+        return self.choose(Cause("dtype", name or "dtype"), dtypes, is_half)
 
     def index_dtype(self, name: str) -> Traced:
         order = ("int32", "int64") if re.search(r"seq_?lens|indptr", name) else ("int64", "int32")
