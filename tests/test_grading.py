@@ -21,6 +21,21 @@ def test_a_finding_at_the_large_size_only_is_a_note_that_says_so(workspace):
     assert "it holds with n_cols=16384, and not with n_cols=4096" in finding.message
 
 
+def test_a_config_that_avoids_a_finding_at_one_size_settles_it_for_the_others(workspace):
+    workspace.kernels(
+        "@triton.autotune([triton.Config({}, num_warps=w, maxnreg=32) for w in (4, 16)], key=[])",
+        SOFTMAX,
+        "def run(x):\n    n_cols = x.shape[-1]\n    normalise[(1,)](x, n_cols)\n",
+    )
+    result = workspace.scan()
+    assert result.only("register-spill").level == "note"
+    (outcome,) = result.scan.kernels[0].outcomes
+    assert [each.launch for each in outcome.variants].count(1) == 1
+    every = workspace.scan("--all-configs")
+    assert all(each.resources.spill_bytes for each in every.scan.kernels[0].outcomes[0].variants if each.launch == 1)
+    assert every.only("register-spill").level == "note"
+
+
 def test_a_finding_that_survives_every_guess_is_a_warning(workspace):
     workspace.kernels(HIDDEN_STRIDE)
     finding = workspace.scan(arch="sm_90,gfx942").only("unvectorized-access")

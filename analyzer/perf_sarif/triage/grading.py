@@ -132,6 +132,7 @@ class _Grader:
         for other in (each for each in compiled if each.backend or not backend):
             if doubt := self._way_out(other, key):
                 return doubt
+        alike = [trial.launch]
         for index in self._family(trial.launch):
             other, site = self._first_to_run(index, backend), observation.site
             # Code that the other guess leaves out, behind a flag, is still slow whenever it does run.
@@ -142,16 +143,28 @@ class _Grader:
             is_fatal = observation.level == "error"
             if has_line and (other.can_run if is_fatal else seen is None or seen.observation.level == "note"):
                 return _contrast(launch, self._launches[index])
-        others = (self._exam.trial(trial.launch, config, backend=backend) for config in range(len(launch.configs)))
-        return next(filter(None, (self._way_out(other, key) for other in others)), "")
+            if has_line and not is_fatal and not self._launches[index].on_demand:
+                alike.append(index)
+        return self._search_configs(trial.launch, sorted(alike), key)
+
+    def _search_configs(self, launch: int, alike: Sequence[int], key: Key) -> str:
+        """Look for a way out at each guess. The first launch leads: its search is shared, and quickest to compile."""
+        for index in alike:
+            labels = self._launches[index].configs
+            for config, label in enumerate(labels):
+                other = self._exam.trial(index, config, backend=RULES[key[0]].needs_backend)
+                if index == launch and (doubt := self._way_out(other, key)):
+                    return doubt
+                if index != launch and _is_free(other, key):
+                    return _contrast(self._launches[launch], self._launches[index], f" in the config {label}")
+        return ""
 
     def _way_out(self, other: Trial, key: Key) -> str:
         """Say how another config of the same launch might spare the autotuner this finding, if it might."""
-        label, seen = self._launches[other.launch].configs[other.config], other.sightings.get(key)
+        label = self._launches[other.launch].configs[other.config]
         if isinstance(other.result, Failure) and other.result.kind == "unanalyzed":
             return f"The config {label} couldn't be analysed, and may avoid it."
-        is_free = other.can_run and (seen is None or seen.observation.is_tolerated)
-        return f"The config {label} avoids it." if is_free else ""
+        return f"The config {label} avoids it." if _is_free(other, key) else ""
 
     def _extent(self, launch: int, key: Key) -> str:
         labels, backend = self._launches[launch].configs, RULES[key[0]].needs_backend
@@ -250,13 +263,18 @@ def _summary(launch: Launch) -> LaunchSummary:
     )
 
 
-def _contrast(holding: Launch, other: Launch) -> str:
+def _is_free(trial: Trial, key: Key) -> bool:
+    seen = trial.sightings.get(key)
+    return trial.can_run and (seen is None or seen.observation.is_tolerated)
+
+
+def _contrast(holding: Launch, other: Launch, where: str = "") -> str:
     if holding.source == "recorded":
-        return f"It shows with a test's odd sizes ({holding.shape}), and not with {other.shape}."
+        return f"It shows with a test's odd sizes ({holding.shape}), and not with {other.shape}{where}."
     theirs = dict(other.guesses)
     differing = [(name, value) for name, value in holding.guesses if theirs.get(name, value) != value][:_LISTED]
     if not differing:
-        return f"It rests on a guess: it goes away with {other.tuning or 'other arguments'}."
+        return f"It rests on a guess: it goes away with {other.tuning or 'other arguments'}{where}."
     ours = ", ".join(f"{name}={value}" for name, value in differing)
     others = ", ".join(f"{name}={theirs[name]}" for name, _ in differing)
-    return f"It rests on a guess: it holds with {ours}, and not with {others}."
+    return f"It rests on a guess: it holds with {ours}, and not with {others}{where}."
