@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from perf_sarif.frontends.triton.compiler import Symbol
+from perf_sarif.frontends.triton.inference.definitions import Definitions
 from perf_sarif.frontends.triton.inference.objects import MODEL_GAPS
-from perf_sarif.frontends.triton.inference.statements import Statements
 from perf_sarif.frontends.triton.inference.syntax import own_nodes
 from perf_sarif.frontends.triton.inference.trace import Trace
 from perf_sarif.frontends.triton.inference.values import (
@@ -36,7 +36,7 @@ OTHER_CHIPS_PACKAGES = re.compile(
 )
 
 
-class Evaluator(Statements):
+class Evaluator(Definitions):
     def __init__(self, project: Project, target: Target, triton_version: str, look_up: Callable[[str], Symbol]) -> None:
         super().__init__(target, triton_version, look_up)
         self.project = project

@@ -1,27 +1,24 @@
-"""The evaluator's fourth layer: statements, function calls and definitions."""
+"""The evaluator's fifth layer: runs statements, and the bodies of functions."""
 
 import ast
 import contextlib
 from abc import abstractmethod
 from typing import Any
 
-from perf_sarif.frontends.triton.inference import syntax, triton_api
-from perf_sarif.frontends.triton.inference.expressions import Expressions, named
+from perf_sarif.frontends.triton.inference import syntax
+from perf_sarif.frontends.triton.inference.expressions import named
+from perf_sarif.frontends.triton.inference.ranks import Ranks
 from perf_sarif.frontends.triton.inference.syntax import all_nodes
-from perf_sarif.frontends.triton.inference.trace import CaughtLaunch, Decision, Trace
+from perf_sarif.frontends.triton.inference.trace import Decision, Trace
 from perf_sarif.frontends.triton.inference.values import (
     ARCHITECTURE,
     BLIND,
-    Cause,
     Causes,
-    Class,
-    External,
     Function,
     Kernel,
     Object,
     Raised,
     Scope,
-    Shape,
     Tensor,
     Unknown,
     bare,
@@ -29,17 +26,10 @@ from perf_sarif.frontends.triton.inference.values import (
     settled,
     traced,
 )
-from perf_sarif.frontends.triton.inference.world import is_attention_input
 
 DEEPEST_CALL = 24
 MOST_WHILE_ROUNDS = 64
 
-_BINDINGS: dict[str, Any] = {
-    "staticmethod": "staticmethod",
-    "classmethod": "classmethod",
-    "property": "property",
-    "cached_property": "property",
-}
 _BROADER_EXCEPTIONS = {
     "ModuleNotFoundError": ("ImportError",),
     "PackageNotFoundError": ("ImportError", "ModuleNotFoundError"),
@@ -61,13 +51,14 @@ class _Continue(Exception):
     pass
 
 
-class Statements(Expressions):
+class Statements(Ranks):
     trace: Trace
-    stack: list[Scope]
-    kernels: dict[ast.AST, Kernel]  # by definition, with the most wrappers seen
 
     @abstractmethod
     def bind_import(self, node: ast.Import | ast.ImportFrom, scope: Scope) -> None: ...
+
+    @abstractmethod
+    def register(self, kernel: Kernel) -> None: ...
 
     def execute(self, block: list[ast.stmt], scope: Scope) -> None:
         for position, statement in enumerate(block):
@@ -109,29 +100,9 @@ class Statements(Expressions):
             other = node.orelse if taken else node.body
             self.trace.excluded.update(dict.fromkeys(other if isinstance(other, list) else [other], node))
 
-    def launch(self, kernel: Kernel, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        signature = kernel.function.node.args
-        names = [each.arg for each in (*signature.posonlyargs, *signature.args)]
-        arguments = {name: named(value, name) for name, value in zip(names, args, strict=False)} | kwargs
-        if signature.vararg:
-            arguments[signature.vararg.arg] = tuple(args[len(names) :])
-        self.register(kernel)
-        if self.site is not None:
-            self.trace.launches.append(
-                CaughtLaunch(
-                    kernel, arguments, *self.site, self.world, len(self.trace.conflicts), tuple(names[: len(args)])
-                )
-            )
-        return Unknown()
-
     def rejected(self, causes: Causes) -> None:
         if causes - ARCHITECTURE:
             self.trace.conflicts.append(causes)
-
-    def register(self, kernel: Kernel) -> None:
-        known = self.kernels.get(kernel.function.node)
-        if known is None or len(kernel.layers) > len(known.layers):
-            self.kernels[kernel.function.node] = kernel
 
     def run_function(self, function: Function, args: list[Any], kwargs: dict[str, Any]) -> Any:
         node = function.node
@@ -153,35 +124,6 @@ class Statements(Expressions):
             self.stack.pop()
             self.wish = wish
         return scope.yielded
-
-    def extents(self, shape: Shape, rank: int | None = None) -> list[Any]:
-        """Return a shape's extents, deciding its rank if that is still open or the code contradicts our guess."""
-        if shape.extents is not None and rank in (None, len(shape.extents)):
-            return shape.extents
-        shape.rank_causes = frozenset()
-        if rank is None:
-            rank = self._guess_rank(shape)
-        old = shape.extents or []
-        earlier = {0: old[0], -1: old[-1]} if old else shape.asked
-        extents = shape.extents = [Unknown(axis=(shape, axis)) for axis in range(rank)]
-        for axis, extent in earlier.items():
-            if -rank <= axis < rank:
-                extents[axis] = extent
-        return extents
-
-    def _guess_rank(self, shape: Shape) -> int:
-        least = max((axis + 1 if axis >= 0 else -axis for axis in shape.asked), default=0)
-        for scope in reversed(self.stack):
-            exact, implied = syntax.rank_hints(scope.function.node) if scope.function else ({}, {})
-            for name, value in scope.names.items():
-                if type(tensor := settled(value)) is Tensor and tensor.shape is shape:
-                    if name in exact:
-                        return exact[name]
-                    least = max(least, implied.get(name, 0))
-        first = max(least, 4 if is_attention_input(shape.owner) else 2)
-        rank = self.world.choose(Cause("rank", shape.owner), (first, *range(max(least, 1), 6)))
-        shape.rank_causes = rank.causes | {BLIND}
-        return int(rank.value)
 
     def assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
         if isinstance(target, ast.Name):
@@ -344,52 +286,6 @@ class Statements(Expressions):
             if isinstance(case.pattern, ast.MatchAs) or bare(found) is True:
                 self.execute(case.body, scope)
                 return
-
-    def _run_FunctionDef(self, node: ast.FunctionDef, scope: Scope) -> None:
-        scope.names[node.name] = self.define(node, scope)
-
-    def define(self, node: ast.FunctionDef, scope: Scope) -> Function | Kernel:
-        """Apply a function's decorators as far as they make or wrap a kernel. Others don't change what it launches."""
-        function = self.function(node, scope)
-        defined: Function | Kernel = function
-        for decorator in reversed(node.decorator_list):
-            if syntax.last_name(decorator) in _BINDINGS:
-                function.binding = _BINDINGS[syntax.last_name(decorator)]
-                continue
-            args: list[Any] = []
-            kwargs: dict[str, Any] = {}
-            result = None
-            try:
-                if isinstance(decorator, ast.Call):
-                    args, kwargs = self.arguments(decorator, scope)
-                    callee = self.call(self.evaluate(decorator.func, scope), args, kwargs)
-                else:
-                    callee = self.evaluate(decorator, scope)
-                result = settled(self.call(callee, [defined], {}))
-            except Raised:
-                pass
-            if type(result) is Kernel and (type(defined) is Function or result.layers != defined.layers):  # type: ignore[union-attr]
-                defined = result
-            elif type(defined) is Kernel:
-                defined = triton_api.wrap_like_triton(defined, args, kwargs)
-        if type(defined) is Kernel:
-            self.register(defined)
-        return defined
-
-    def _run_ClassDef(self, node: ast.ClassDef, scope: Scope) -> None:
-        body = Scope(scope.module, scope, None)
-        bases = [self.evaluate(base, scope) for base in node.bases]
-        is_dataclass = any(syntax.last_name(each) == "dataclass" for each in node.decorator_list)
-        defined = Class(node, scope, bases, body.names, is_dataclass or External("typing.NamedTuple") in bases)
-        self.execute(node.body, body)
-        for name, member in body.names.items():
-            function = member.function if type(member) is Kernel else member
-            if type(function) is Function and function.scope is body:
-                function.scope, function.owner = scope, defined
-            elif defined.inherits("Enum") and not name.startswith("_"):
-                value = len(self.items(defined)) + 1 if type(member) is Unknown else member
-                body.names[name] = Object(defined, {"name": name, "value": value})
-        scope.names[node.name] = defined
 
 
 def _bind(function: Function, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
