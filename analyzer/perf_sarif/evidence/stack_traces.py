@@ -5,6 +5,8 @@ import re
 from perf_sarif.evidence.diagnostics import remark_kind
 
 _FRAMES_BELOW_THE_PASS = 10
+# The traces hold the low 32 bits of each address, which wrap if the library is loaded across a 4 GiB boundary.
+_ADDRESS_RANGE = 2**32
 
 
 def traced_remarks(log: str) -> dict[str, tuple[str, list[int]]]:
@@ -16,7 +18,8 @@ def traced_remarks(log: str) -> dict[str, tuple[str, list[int]]]:
             mapping = re.search(rf"{{{{{{mmap:(\w+):\w+:load:{module[1]}:\w+:(\w+)}}}}}}", trace)
             returns = [int(address, 16) for address in re.findall(r"{{{bt:\d+:(\w+)}}}", trace)]
             base = int(mapping[1], 16) - int(mapping[2], 16) if mapping else 0
-            offsets = [address - base - 1 for address in returns[:_FRAMES_BELOW_THE_PASS]]  # the call is just before
+            # The call is just before the address that it returns to.
+            offsets = [(address - base - 1) % _ADDRESS_RANGE for address in returns[:_FRAMES_BELOW_THE_PASS]]
             traces.setdefault(remark_kind(text), (module[2], offsets))
     return traces
 
