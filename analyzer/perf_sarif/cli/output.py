@@ -14,7 +14,7 @@ from perf_sarif.compare.unjudged import unjudged
 from perf_sarif.errors import ScanError, UsageError, unknown_name
 from perf_sarif.files import check_output, write_output
 from perf_sarif.model.scan import Scan
-from perf_sarif.reports import EXTENSIONS, FORMATS
+from perf_sarif.reports import EXTENSIONS, FORMATS, render
 from perf_sarif.reports.text import render_text
 from perf_sarif.rules import RULES
 
@@ -84,13 +84,13 @@ def finish(result: Scan, format_name: str | None, outputs: Sequence[Path], allow
     refusals = []  # one lost report must not cost the others, or the findings on the screen
     for path in outputs:
         try:
-            write_output(path, FORMATS[EXTENSIONS[path.suffix.lower()]](result, result.min_level, rules).encode())
+            write_output(path, render(EXTENSIONS[path.suffix.lower()], result, rules))
         except OSError as error:
             refusals.append(_refusal(path, error))
     if format_name == "text":
         Console(soft_wrap=True).print(render_text(result, result.min_level), end="")
     elif format_name:
-        click.echo(FORMATS[format_name](result, result.min_level, rules).encode(), nl=False)
+        click.echo(render(format_name, result, rules), nl=False)
     if refusals:
         raise ScanError(" ".join(refusals))
     if result.blamed("error"):

@@ -19,7 +19,8 @@ _REMEDY = "Declare a launch that takes this branch under {table} in the config, 
 def with_uncompiled_edits(kernel: Kernel, former: Kernel | None, compiled: Collection[Line]) -> Kernel:
     """Add a note for each branch with such lines. `compiled` has the lines that any kernel's variants reached."""
     missed = kernel.code_not_compiled.difference(compiled)
-    if not missed or (former and not former.source):  # an old baseline has no text to compare
+    # An old baseline has no text to compare.
+    if not missed or (former and former.source in ((), kernel.source)):
         return kernel
     edited = missed.intersection(_edited(kernel, former)) if former else missed
     texts = texts_of(kernel.source)

@@ -52,13 +52,13 @@ class Cache:
         if self._folder is None or not self._grew:
             return
         entries = []
-        for path in self._folder.glob("*/*"):
+        for entry in (entry for folder in filter(Path.is_dir, self._folder.iterdir()) for entry in os.scandir(folder)):
             try:
-                status = path.stat()
+                status = entry.stat()
             except FileNotFoundError:  # another scan shares the cache
                 continue
-            entries.append((status.st_mtime, status.st_size, path))
+            entries.append((status.st_mtime, status.st_size, entry.path))
         for _, size, path in sorted(entries, reverse=True):
             limit -= size
             if limit < 0:
-                path.unlink(missing_ok=True)
+                Path(path).unlink(missing_ok=True)

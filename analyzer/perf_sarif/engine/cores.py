@@ -20,8 +20,9 @@ class Cores:
 
     def __init__(self, count: int) -> None:
         self._free, self._is_closed = count, False
-        self._queue: deque[object] = deque()
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
+        self._queue: deque[threading.Condition] = deque()  # one for each thread, so that a free core wakes only one
 
     @contextmanager
     def turn(self) -> Iterator[None]:
@@ -37,27 +38,31 @@ class Cores:
         """Let other threads work until this holds, or until a core would stand idle."""
         with self._changed:
             self._give()
-            self._changed.wait_for(lambda: self._is_closed or is_ready() or (self._free > 0 and not self._queue))
+            self._changed.wait_for(lambda: self._is_closed or is_ready() or self._free > 0)
             self._take()
 
     def close(self) -> None:
         with self._changed:
             self._is_closed = True
-            self._changed.notify_all()
+            for waiting in (self._changed, *self._queue):
+                waiting.notify_all()
 
     def _take(self) -> None:
-        with self._changed:
-            self._queue.append(ticket := object())
-            self._changed.wait_for(lambda: self._is_closed or (self._free > 0 and self._queue[0] is ticket))
+        with self._lock:
+            if self._free:
+                self._free -= 1
+            else:
+                self._queue.append(ticket := threading.Condition(self._lock))
+                ticket.wait_for(lambda: self._is_closed or ticket not in self._queue)
             if self._is_closed:
                 raise CancelledError
-            self._queue.popleft()
-            self._free -= 1
-            self._changed.notify_all()
 
     def _give(self) -> None:
-        with self._changed:
-            self._free += 1
+        with self._lock:
+            if self._queue:
+                self._queue.popleft().notify()
+            else:
+                self._free += 1
             self._changed.notify_all()
 
 

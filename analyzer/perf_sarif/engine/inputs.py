@@ -50,10 +50,14 @@ class Disk:
         self._digests = {} if digests is None else digests
         self._stamps: dict[str, Stamp | None] = {}
         self._listings: dict[str, frozenset[str]] = {}
+        self._states: dict[str, str] = {}
 
     def state(self, inputs: Inputs) -> str:
         """Identify the files' contents, and which of the names are in which folders."""
-        return digest([(file, self._digest(file)) for file in inputs.files], sorted(self._found(inputs)))
+        if (asked := digest(inputs)) not in self._states:  # a file's compiles mostly have the same inputs
+            contents = [(file, self._digest(file)) for file in inputs.files]
+            self._states[asked] = digest(contents, sorted(self._found(inputs)))
+        return self._states[asked]
 
     def state_since(self, inputs: Inputs, started_ns: int) -> str | None:
         """Return the state that a compile saw from its start until now, or None if it changed meanwhile."""

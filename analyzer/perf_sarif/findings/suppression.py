@@ -24,9 +24,11 @@ class Suppressions:
         self._files: dict[str, list[str]] = {}
 
     def _lines(self, path: str) -> list[str]:
+        """Return none of a file that has no such comment."""
         if path not in self._files:
             file = self._root / path
-            self._files[path] = source_text(file).split("\n") if file.is_file() else []
+            text = source_text(file) if file.is_file() else ""
+            self._files[path] = text.split("\n") if SUPPRESSION_MARK in text else []
         return self._files[path]
 
     def applied(self, outcome: Outcome, job: Job) -> Outcome:

@@ -12,11 +12,12 @@ from perf_sarif.reports.markdown import render_comment, render_markdown
 from perf_sarif.reports.sarif import render_sarif
 from perf_sarif.reports.text import render_text
 
-Renderer = Callable[[Scan, Level, Mapping[str, RuleInfo]], str]
+Renderer = Callable[[Scan, Level, Mapping[str, RuleInfo]], str | bytes]
 
 
-def render_json(scan: Scan, min_level: Level, rules: Mapping[str, RuleInfo]) -> str:
-    return msgspec.json.format(msgspec.json.encode(scan).decode(), indent=1) + "\n"
+def render_json(scan: Scan, min_level: Level, rules: Mapping[str, RuleInfo]) -> bytes:
+    """A large project's is 100 MB, and would be four times that as a string."""
+    return msgspec.json.format(msgspec.json.encode(scan), indent=1) + b"\n"
 
 
 FORMATS: dict[str, Renderer] = {
@@ -30,3 +31,8 @@ FORMATS: dict[str, Renderer] = {
     "comment": lambda scan, min_level, rules: render_comment(scan, min_level),
 }
 EXTENSIONS = {".txt": "text", ".sarif": "sarif", ".json": "json", ".md": "markdown", ".html": "html"}
+
+
+def render(format_name: str, scan: Scan, rules: Mapping[str, RuleInfo]) -> bytes:
+    report = FORMATS[format_name](scan, scan.min_level, rules)
+    return report if isinstance(report, bytes) else report.encode()

@@ -1,12 +1,14 @@
 """SARIF 2.1.0, as GitHub code scanning reads it."""
 
+import json
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
+import attrs
+import msgspec
 import sarif_om as om
-from jschema_to_python.to_json import to_json
 from msgspec.structs import replace
 
 from perf_sarif.model.findings import RANK, Finding, Level, Location, RuleInfo
@@ -53,7 +55,18 @@ def render_sarif(scan: Scan, min_level: Level, rules: Mapping[str, RuleInfo]) ->
         results=[_result(finding, indices[finding.rule], is_kept=_alert(finding) in replaced) for finding in findings],
         properties={"architectures": list(scan.architectures), "tools": scan.tools},
     )
-    return str(to_json(om.SarifLog(runs=[run], version="2.1.0", schema_uri=_SCHEMA))) + "\n"
+    log = om.SarifLog(runs=[run], version="2.1.0", schema_uri=_SCHEMA)
+    return msgspec.json.format(json.dumps(log, default=_properties)) + "\n"
+
+
+def _properties(part: Any) -> dict[str, object]:
+    """Return what differs from the schema's defaults. sarif-om's own writer copies each part once for every level."""
+    defaults = ((field, getattr(field.default, "factory", None)) for field in attrs.fields(type(part)))
+    return {
+        field.metadata["schema_property_name"]: value
+        for field, factory in defaults
+        if (value := getattr(part, field.name)) != (factory() if factory else field.default)
+    }
 
 
 def _alert(finding: Finding) -> tuple[str, str, int]:

@@ -18,7 +18,13 @@ _ASK_PATHS = "import sys, sysconfig; print(sysconfig.get_path('include'), *filte
 _BUILD_FILES = ("CMakeLists.txt", "setup.py", "Makefile")
 PYTORCH = ("torch/", "ATen/", "c10/", "pybind11/", "Python.h")
 _CXX20_HEADERS = frozenset(("bit", "compare", "concepts", "numbers", "ranges", "source_location", "span"))
-_CXX20 = re.compile(r"\b(?:concept\s+\w+\s*=|consteval\s|requires\s*\()|\]\s*<\s*(?:typename|class|int|bool|auto)\b")
+# Each starts with plain text, which a search can skip to. A vendored library has megabytes of headers.
+_CXX20 = (
+    r"concept(?<!\wconcept)\s+\w+\s*=",
+    r"consteval(?<!\wconsteval)\s",
+    r"requires(?<!\wrequires)\s*\(",
+    r"\]\s*<\s*(?:typename|class|int|bool|auto)\b",
+)
 # A macro that the source won't do without, and whose name says that it is the architecture.
 _DEMANDED_ARCHITECTURE = re.compile(r"#\s*(?:ifndef\s+|if\s*!\s*defined[\s(]+)([A-Z]\w*_ARCH)\b[\s)]*#\s*error")
 # The compiler has its own copy of these, and another release's wouldn't fit it.
@@ -90,7 +96,8 @@ class Guesser:
 
     def _read_source(self, path: str) -> _Needs:
         code = self._code(path)
-        return _Needs(bool(_CXX20.search(code)), _DEMANDED_ARCHITECTURE.findall(code), "USE_ROCM" in code)
+        is_modern = any(re.search(pattern, code) for pattern in _CXX20)
+        return _Needs(is_modern, _DEMANDED_ARCHITECTURE.findall(code), "USE_ROCM" in code)
 
     def _read_build(self, file: Path) -> str:
         """Return a build file without its comments."""

@@ -4,6 +4,7 @@ import copy
 import os
 import posixpath
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache, cached_property, lru_cache
@@ -63,6 +64,7 @@ class Sources:
         self._prefix = f"{self.root}/".replace("//", "/")
         self.scanned = [self._name(path) for path in request.files]
         self.owned = {*self.scanned, *map(self._name, request.context)}
+        self._texts: dict[str, str] = {}
         self._lines: dict[str, list[str]] = {}
         self._stamps: dict[str, Stamp | None] = {}
         self._digests: dict[str, str] = {}
@@ -72,10 +74,10 @@ class Sources:
 
     def with_code(self, path: str, lines: list[str], code: str) -> "Sources":
         """Return a view in which a file of another language, with these lines, has only this C++ in it."""
-        self.lines(path)
+        self._kept_text(path)
         view = copy.copy(self)
-        view._lines, view._code = {path: lines}, {path: without_comments(code)}
-        view._stamps, view._code_lines = {path: self._stamps[path]}, {}
+        view._texts, view._lines, view._code = {path: "\n".join(lines)}, {}, {path: without_comments(code)}
+        view._stamps, view._digests, view._code_lines = {path: self._stamps[path]}, {}, {}
         view.reach, view._direct = cache(view._follow), cache(view._find_direct)
         return view
 
@@ -87,15 +89,21 @@ class Sources:
         # Without its zero bytes, a file in UTF-16 still shows its kernels, which can then be named as not analysed.
         return (self.root / path).read_text("utf-8-sig", "replace").replace("\0", "")
 
-    def lines(self, path: str) -> list[str]:
-        if path not in self._lines:
+    def _kept_text(self, path: str) -> str:
+        if path not in self._texts:
             self._stamps[path] = stamp(self.root / path)
-            self._lines[path] = self.text(path).split("\n")
+            self._texts[path] = sys.intern(self.text(path))  # a head and its base then share most
+        return self._texts[path]
+
+    def lines(self, path: str) -> list[str]:
+        """Lines take three times the room of their text, so ask only where a place is needed."""
+        if path not in self._lines:
+            self._lines[path] = self._kept_text(path).split("\n")
         return self._lines[path]
 
     def digest(self, path: str) -> str:
         if path not in self._digests:
-            self._digests[path] = digest(self.lines(path))
+            self._digests[path] = digest(self._kept_text(path))
         return self._digests[path]
 
     def are_unchanged(self, paths: Iterable[str]) -> bool:
@@ -112,7 +120,7 @@ class Sources:
 
     def code(self, path: str) -> str:
         if path not in self._code:
-            self._code[path] = without_comments("\n".join(self.lines(path)))
+            self._code[path] = without_comments(self._kept_text(path))
         return self._code[path]
 
     def owns(self, path: str) -> bool:

@@ -34,7 +34,7 @@ class KernelReader:
 
         def key() -> str:
             owned = sorted(filter(self._sources.owns, {*files, *build.footprint.files}))
-            return cache_key("kernels", build.key, [(path, self._sources.lines(path)) for path in owned], settings)
+            return cache_key("kernels", build.key, [(path, self._sources.digest(path)) for path in owned], settings)
 
         if (known := self._cache.get(key(), list[CompiledKernel])) is not None:
             return known

@@ -145,21 +145,21 @@ class BackEnds:
         return self._uses[module]
 
     def _find_uses(self, module: str) -> Iterator[_Use]:
-        index, mark = self._index, _mark(module, self._vendor)
+        index, mark, stem = self._index, _mark(module, self._vendor), stem_of(module)
         assert mark is not None
         # A file outside the marked folder has to spell that too.
         outside = set(index.holding([mark.name]))
-        for file in index.holding([stem_of(module)]):
+        for file in index.holding([stem]):
             if file != module and (file in outside or file.startswith(f"{mark.path}/")) and not TEST_PATH.search(file):
                 is_makers_own = mark.chip in OTHER_MAKERS and _mark(file, self._vendor) is not None
                 for part in index.outline(file).parts:
                     for each in part.imports:
-                        if name := self._taken(file, each, module):
+                        if name := self._taken(file, each, module, stem):
                             is_put_off = is_makers_own and part.kind != "import"
                             yield _Use(file, part.binds, name, self._vendor in each.barred_on, is_put_off)
 
-    def _taken(self, importer: str, statement: Import, module: str) -> str:
-        stem, whole = stem_of(module), f"{statement.module}.{statement.name}".removeprefix(".")
+    def _taken(self, importer: str, statement: Import, module: str, stem: str) -> str:
+        whole = f"{statement.module}.{statement.name}".removeprefix(".")
         if statement.name == stem and self._index.project.imported(importer, statement.level, whole) == module:
             return STAR
         is_source = (

@@ -5,6 +5,8 @@ import string
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import chain
 from zlib import crc32
 
 from perf_sarif.engine.cache import Cache
@@ -29,32 +31,35 @@ _FILE_BITS = 32
 class Words:
     """A table is sorted numbers, each a word's checksum above a file's place. A false match costs only a parse."""
 
-    def __init__(self, files: Sequence[SourceFile], cache: Cache) -> None:
+    def __init__(self, files: Sequence[SourceFile], store: Cache) -> None:
         self.names = [file.name for file in files]
         dealt: list[list[SourceFile]] = [[] for _ in range(_TABLES)]
         for file in files:
             dealt[crc32(file.name.encode()) % _TABLES].append(file)
-        self._tables = [(hand, _table(hand, cache)) for hand in dealt if hand]
+        self._tables = [(hand, _table(hand, store)) for hand in dealt if hand]
+        self._holders = cache(self._find_holders)
 
     def holding(self, words: Iterable[str]) -> list[str]:
         """Name the files that have any of these words."""
-        names: set[str] = set()
-        for first in {crc32(word.encode()) << _FILE_BITS for word in words}:
-            for files, table in self._tables:
-                start = bisect_left(table, first)
-                entries = table[start : bisect_left(table, first + (1 << _FILE_BITS), start)]
-                names.update(files[entry - first].name for entry in entries)
-        return sorted(names)
+        return sorted(set(chain.from_iterable(map(self._holders, words))))
+
+    def _find_holders(self, word: str) -> list[str]:
+        first, names = crc32(word.encode()) << _FILE_BITS, list[str]()
+        for files, table in self._tables:
+            start = bisect_left(table, first)
+            entries = table[start : bisect_left(table, first + (1 << _FILE_BITS), start)]
+            names += (files[entry - first].name for entry in entries)
+        return names
 
 
-def _table(files: Sequence[SourceFile], cache: Cache) -> "array[int]":
+def _table(files: Sequence[SourceFile], store: Cache) -> "array[int]":
     key = cache_key("words", [file.digest for file in files])
-    if (stored := cache.get(key, bytes)) is not None:
+    if (stored := store.get(key, bytes)) is not None:
         return array("Q", stored)
     entries = (
         checksum << _FILE_BITS | place for place, file in enumerate(files) for checksum in map(crc32, _words(file))
     )
-    cache.put(key, (table := array("Q", sorted(entries))).tobytes())
+    store.put(key, (table := array("Q", sorted(entries))).tobytes())
     return table
 
 
