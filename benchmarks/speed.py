@@ -29,29 +29,39 @@ _HELPERS = {
 @click.command()
 @click.option("--package", "packages", multiple=True, type=click.Choice([*PINS, *LARGE_PINS]))
 @click.option("--seed", default=1)
-def speed(packages: tuple[str, ...], seed: int) -> None:
-    """Print the ratios for sm_90. Needs an idle machine, and about two hours for all packages."""
+@click.option("--files", type=int, help="Scan a seeded sample of so many files with kernels.")
+@click.option("--all-configs", is_flag=True, help="Also see what compiling every config adds, on some files.")
+def speed(packages: tuple[str, ...], seed: int, files: int | None, all_configs: bool) -> None:
+    """Print the ratios for sm_90. Needs an idle machine, and hours for all packages."""
     for package in packages or [*PINS, *LARGE_PINS]:
         click.echo(f"\n{package}")
-        for line in _measured(package, random.Random(seed)):
+        for line in _measured(package, random.Random(seed), files, all_configs):
             click.echo(f"  {line}")
 
 
-def _measured(package: str, chance: random.Random) -> Iterator[str]:
+def _measured(package: str, chance: random.Random, files: int | None, all_configs: bool) -> Iterator[str]:
     shutil.rmtree(_WORK / package, ignore_errors=True)
     root = shutil.copytree(unpacked(package), _WORK / package / "checkout")
-    result, cold = _scan(root, "cold")
+    paths = sampled_files(root, files, chance) if files else []
+    result, cold = _scan(root, "cold", *paths)
     count = result.stats.variants
     yield f"cold: {cold}, {cold.main_bytes / 1e9:.2f} GB in the main process"
     yield f"{count} variants, at {cold.seconds / count:.2f} s and {cold.cpu_seconds / count:.2f} s of CPU each"
     yield next(describe(result))
-    again, warm = _scan(root, "warm")
+    again, warm = _scan(root, "warm", *paths)
     is_same = (again.kernels, again.findings) == (result.kernels, result.findings)
     yield f"nothing changed: {warm.seconds:.2f} s, {warm.seconds / cold.seconds:.3f} of cold; same result: {is_same}"
     if package in PINS:
         yield from _against_triton(variants_of(result, root, _cache(root)), cold, chance)
-        yield _against_all_configs(root, result, chance)
-        yield from _after_edits(root, *_HELPERS[package])
+        if all_configs:
+            yield _against_all_configs(root, result, chance)
+        if not paths:
+            yield from _after_edits(root, *_HELPERS[package])
+
+
+def sampled_files(root: Path, count: int, chance: random.Random) -> list[str]:
+    with_kernels = (path for path in sorted(root.rglob("*.py")) if b"@triton.jit" in path.read_bytes())
+    return chance.sample([path.relative_to(root).as_posix() for path in with_kernels], count)
 
 
 def _cache(root: Path) -> Path:

@@ -30,9 +30,9 @@ class Variants(NamedTuple):
 
 def variants_of(result: Scan, root: Path, cache: Path) -> Variants:
     outcomes = {(kernel.path, kernel.line): kernel.outcomes[0] for kernel in result.kernels}
-    found = Variants([], [])
+    found, paths = Variants([], []), [root / path for path in result.paths]
     with ExitStack() as stack:
-        plan = plan_tree(Tree(root, [root], Config(arch=result.architectures)), Cache(cache), stack)
+        plan = plan_tree(Tree(root, paths, Config(arch=result.architectures)), Cache(cache), stack)
         for job in (job for task in plan.tasks for job in task.jobs() if isinstance(job, TritonJob)):
             made = [variant for variant in outcomes[job.head.path, job.head.line].variants if variant.failure is None]
             for index, launch in enumerate(() if isinstance(job.launches, Failure) else job.launches):
