@@ -14,13 +14,13 @@ from perf_sarif.engine.toolchains import find_disassembler
 _QUICK_SECONDS = 15
 
 
-def disassemble(cubin: Path, ptx: str, log: str, scratch: Scratch) -> str:
+def disassemble(cubin: Path, ptx: str, log: str, scratch: Scratch, *, may_wait: bool = True) -> str:
     """Return the SASS of every kernel, given what ptxas took and what it said."""
     if not cubin.exists():
         return ""
     scratch.reads.note([find_disassembler()])
     is_quick = time.monotonic() - scratch.started < _QUICK_SECONDS
-    listing = disassemble_with_others(cubin.read_bytes(), ptx, log, may_wait=is_quick)
+    listing = disassemble_with_others(cubin.read_bytes(), ptx, log, may_wait=may_wait and is_quick)
     return scratch.portable(
         listing or re.sub("   +", "  ", scratch.run(find_disassembler(), "-c", "-gi", cubin).stdout)
     )

@@ -22,6 +22,8 @@ _REPORTING = ("-lineinfo", "-Xptxas=-v", "-Wno-deprecated-gpu-targets", "-Xcompi
 # Kernels often get the toolkit's number types only through one of these libraries' headers.
 _BRINGS_NUMBER_TYPES = re.compile(r"cu(?:blas|dnn|fft|solver|sparse)|nccl|torch/|ATen/|c10/")
 _NUMBER_TYPES = "".join(f"#include <{name}.h>\n" for name in ("stdint", "cuComplex", "cuda_fp16", "cuda_bf16"))
+# A file's trees take 50 times its text, so a dozen larger files that wait to be disassembled together take gigabytes.
+_LARGE_CODE = 300_000
 
 
 def nvcc_architecture(target: Target, listed: Sequence[str]) -> str:
@@ -49,14 +51,14 @@ def compile(unit: TranslationUnit, nvcc: Tool, scratch: Scratch) -> Built | Fail
         return compile(replace(unit, flags=(*unit.flags, "-rdc=true")), nvcc, scratch)
     if has_failed and ptxas.SHARED_OVERFLOW not in log:
         return Failed(log)
-    ptx = scratch.read("*.ptx")
+    ptx, own_code = scratch.read("*.ptx"), own_part(preprocessed)
     return Built(
         ptx,
         log,
-        sass=disassemble(cubin, ptx, log, scratch),
+        sass=disassemble(cubin, ptx, log, scratch, may_wait=len(own_code) < _LARGE_CODE),
         debug_settings=_debug_settings(unit.flags),
         names=demangle(re.findall(r"Function properties for (\S+)", log), scratch),
-        preprocessed=own_part(preprocessed),
+        preprocessed=own_code,
     )
 
 

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from perf_sarif.engine.cores import GROUP_SIZE, Cores
 from perf_sarif.engine.keys import digest
+from perf_sarif.engine.memory import Sweeper
 from perf_sarif.model.plan import Task
 from perf_sarif.model.scan import Shard
 
@@ -63,7 +64,7 @@ def run_batches(
     batches: Sequence[Batch], work: Callable[[Batch], T], parallelism: int, done: Callable[[Batch], None]
 ) -> list[T]:
     """Return the results in order. Threads are enough, since they wait on compiler processes."""
-    pool, cores = ThreadPoolExecutor(parallelism + GROUP_SIZE), Cores(parallelism)
+    pool, cores, sweeper = ThreadPoolExecutor(parallelism + GROUP_SIZE), Cores(parallelism), Sweeper()
 
     def in_turn(batch: Batch) -> T:
         with cores.turn():
@@ -74,6 +75,7 @@ def run_batches(
         for future in as_completed(futures):
             future.result()
             done(futures[future])
+            sweeper.sweep_if_grown()
         return [future.result() for future in futures]
     finally:
         cores.close()

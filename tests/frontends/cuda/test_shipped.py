@@ -220,3 +220,18 @@ def test_a_change_to_the_script_that_passes_a_macro_reaches_its_kernel(workspace
     commit(workspace.root)
     edit(script, "=1", "=64")
     assert workspace.scan("--base", "HEAD", "--changed").statuses == {"tuned": "analyzed"}
+
+
+@pytest.mark.parametrize(
+    ("declaration", "statement"),
+    [
+        ("template <class T> concept Small = sizeof(T) < 8;", "*x = Small<float>;"),
+        ("__device__ consteval int four() { return 4; }", "*x = four();"),
+        ("template <class T> requires (sizeof(T) < 8) struct Small { T one; };", "*x = sizeof(Small<float>);"),
+        # These only end in those words. C++20 would refuse the variable's name.
+        ("struct my_concept {}; my_concept one = {}; int it_requires(int);", "int char8_t = 1; *x = char8_t;"),
+    ],
+)
+def test_the_standard_is_guessed_from_whole_words(workspace, declaration, statement):
+    workspace.write("k.cu", f"{declaration}\n__global__ void fill(float* x) {{ {statement} }}\n")
+    assert workspace.scan(arch="sm_80").statuses == {"fill": "analyzed"}
