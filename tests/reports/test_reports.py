@@ -62,6 +62,17 @@ def test_sarif_over_the_limit_keeps_the_most_severe_and_says_so(workspace, monke
     assert "most severe of 3" in run["invocations"][0]["toolExecutionNotifications"][0]["message"]["text"]
 
 
+def test_every_rule_fits_the_length_that_github_takes_and_its_help_is_whole(workspace):
+    workspace.kernels(HIDDEN_STRIDE)
+    rules = json.loads(workspace.scan("--format", "sarif").out)["runs"][0]["tool"]["driver"]["rules"]
+    assert {rule["id"]: rule["help"]["text"] for rule in rules} == {
+        name: rule.info().description for name, rule in RULES.items()
+    }
+    for rule in rules:
+        assert 0 < len(rule["shortDescription"]["text"]) <= 1024
+        assert 0 < len(rule["fullDescription"]["text"]) <= 1024
+
+
 def test_the_json_has_the_documented_fields(workspace):
     workspace.kernels(HIDDEN_STRIDE)
     stored = json.loads(workspace.scan("--format", "json").out)

@@ -1,6 +1,7 @@
 """SARIF 2.1.0, as GitHub code scanning reads it."""
 
 import json
+import textwrap
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -19,6 +20,7 @@ MOST_RESULTS = 25_000
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _MOST_RELATED = 100  # as many of a result's locations as GitHub shows
+_LONGEST_DESCRIPTION = 1024  # GitHub's limit for a rule, whose help has the whole text
 _BASELINE_STATES = {"new": "new", "worse": "updated", "unchanged": "unchanged"}
 _KEPT = "Kept from an earlier scan, and not checked again:"
 # Brackets would make links, braces placeholders, and GitHub drops backticks.
@@ -78,12 +80,13 @@ def _message(text: str) -> Any:
 
 
 def _rule(info: RuleInfo) -> Any:
+    description = textwrap.shorten(info.description, _LONGEST_DESCRIPTION, placeholder=" …")
     # No default level is set: the writer leaves out a result's level of "warning", and the default would then apply.
     return om.ReportingDescriptor(
         id=info.id,
         name=info.id.title().replace("-", ""),
         short_description=om.MultiformatMessageString(text=info.summary),
-        full_description=om.MultiformatMessageString(text=info.description),
+        full_description=om.MultiformatMessageString(text=description),
         help=om.MultiformatMessageString(text=info.description, markdown=info.markdown),
         properties={"tags": ["performance", "gpu"], "precision": "high"},
     )
